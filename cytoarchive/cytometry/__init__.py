@@ -1,0 +1,1 @@
+"""From stored values to named, compensated, scaled and checked events. Arrays only."""

@@ -1,0 +1,48 @@
+"""The errors that cytoarchive raises, under one base class."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from os import PathLike
+
+
+class CytoarchiveError(Exception):
+    """A refusal. Its message gives the input, the cause and the way out."""
+
+
+class InputError(CytoarchiveError):
+    """A file, table or argument cannot be used."""
+
+
+class QueryError(CytoarchiveError):
+    """SQL is wrong or not allowed."""
+
+
+class StoreError(CytoarchiveError):
+    """The archive cannot be opened or written."""
+
+
+@contextmanager
+def reading(path: str | PathLike[str]) -> Iterator[None]:
+    """Put the file's name before whatever goes wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message: `a, b and 3 more`."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest that do."""
+    spelled = {choice.casefold(): choice for choice in known}
+    close = [spelled[match] for match in get_close_matches(name.casefold(), spelled)]
+    hint = f"did you mean {listed(close)}?" if close else f"there are: {listed(spelled.values())}"
+    return InputError(f"no {what} '{name}'; {hint if spelled else 'there are none'}")

@@ -1,0 +1,1 @@
+"""Fisher Information Non-parametric Embedding (Finn et al., Cytometry B 76:1, 2009)."""

@@ -1,0 +1,173 @@
+"""Read FCS 1.0 to 3.2: the chain of data sets, each a HEADER, a TEXT and a DATA segment."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from numpy.typing import NDArray
+
+from cytoarchive.errors import InputError, reading
+from cytoarchive.formats import fcs_data
+from cytoarchive.formats.dataset import DataSet, Keywords, check_size, whole_number
+from cytoarchive.formats.fcs_offsets import HEADER_BYTES, Claims, delimited_span, locate
+from cytoarchive.formats.fcs_text import MAX_TEXT_BYTES, parse_text
+
+MAGIC = re.compile(rb"FCS ?(\d\.\d)")
+MAGIC_BYTES = 7
+MAX_DATA_SETS = 2_000  # a 1,536-well plate fits
+BIT_ORDER_EVIDENCE = 1 << 16  # bytes
+
+
+@dataclass(frozen=True)
+class FileBytes:
+    """A file that slices as `bytes` does, so that only the part in use is in memory."""
+
+    path: Path
+
+    def __len__(self) -> int:
+        return self.path.stat().st_size
+
+    def __getitem__(self, part: slice) -> bytes:
+        start, stop, _ = part.indices(len(self))
+        with self.path.open("rb") as file:
+            file.seek(start)
+            return file.read(max(stop - start, 0))
+
+
+Bytes = bytes | FileBytes
+
+
+def read_fcs(path: str | PathLike[str]) -> list[DataSet]:
+    """Every data set in an FCS or LMD file, each with `values`, `channels` and `keywords`."""
+    with reading(path):
+        data_sets = parse_fcs(FileBytes(Path(path)))
+        for data_set in data_sets:
+            data_set.values  # noqa: B018 - read now, while the file is as it was parsed
+    return data_sets
+
+
+def is_fcs(file: Bytes, offset: int = 0) -> bool:
+    return bool(MAGIC.match(file[offset : offset + MAGIC_BYTES]))
+
+
+def parse_fcs(file: Bytes) -> list[DataSet]:
+    """The data sets, checked against the file's size; their events are not yet read."""
+    if not is_fcs(file):
+        raise InputError(
+            "not an FCS file: " + ("it has no FCS header" if len(file) else "it is empty")
+        )
+    data_sets: list[DataSet] = []
+    offset: int | None = 0
+    text_budget = MAX_TEXT_BYTES * 4  # for all data sets together
+    while offset is not None:
+        if len(data_sets) == MAX_DATA_SETS or text_budget < 0:
+            raise InputError(f"it has over {MAX_DATA_SETS:,} data sets, or too much TEXT in them")
+        try:
+            data_set, offset = _data_set(file, offset)
+        except InputError as error:
+            where = f"data set {len(data_sets) + 1}: " if data_sets else ""
+            raise InputError(f"{where}{error}") from None
+        text_budget -= sum(len(key) + len(value) + 2 for key, value in data_set.keywords.items())
+        data_sets.append(data_set)
+    return data_sets
+
+
+def _data_set(file: Bytes, offset: int) -> tuple[DataSet, int | None]:
+    """The data set whose HEADER is at `offset`, and where the next one is."""
+
+    def read(start: int, stop: int) -> bytes:
+        return file[offset + start : offset + stop]
+
+    header = read(0, HEADER_BYTES)
+    magic = MAGIC.match(header)
+    if not magic or len(header) < HEADER_BYTES:
+        raise InputError("HEADER is cut short: the file is truncated; copy it again")
+    version = magic[1].decode()
+    if not "1.0" <= version <= "3.2":
+        raise InputError(f"FCS {version} is not a version that can be read (1.0 to 3.2)")
+    first, last, *data = (
+        whole_number(header[i : i + 8].decode("latin-1")) for i in range(10, 42, 8)
+    )
+    if not first or not last or last <= first:
+        raise InputError("HEADER does not say where TEXT is")
+    notes: list[str] = []
+    keywords = _keywords(read, first, last, len(file) - offset, notes)
+    following = _next_offset(file, offset, keywords, notes)
+    length = (following if following and following < len(file) else len(file)) - offset
+    in_text = whole_number(keywords.get("$BEGINDATA")), whole_number(keywords.get("$ENDDATA"))
+    claims = Claims(((data[0], data[1]), in_text), (first, last), length, read)
+    n_events, read_events, repaired = _events(claims, keywords, version)
+    if following and following > len(file):
+        raise InputError(
+            f"the next data set starts {following - len(file):,} bytes past the end: "
+            "the file is truncated; copy it again"
+        )
+    if repaired:
+        notes.append("the offsets of DATA were wrong or missing, and were worked out from its size")
+    return DataSet(
+        keywords, n_events, read_events, version, tuple(notes), repaired, offset
+    ), following
+
+
+def _keywords(
+    read: Callable[[int, int], bytes], first: int, last: int, length: int, notes: list[str]
+) -> Keywords:
+    """TEXT, with the supplemental TEXT where that can be read."""
+    if last - first > MAX_TEXT_BYTES:
+        raise InputError(f"TEXT is over the limit of {MAX_TEXT_BYTES:,} bytes")
+    if last > length:
+        raise InputError(f"TEXT ends {last + 1 - length:,} bytes early: the file is truncated")
+    text = read(first, last + 1)
+    keywords = parse_text(text)
+    start, end = (whole_number(keywords.get(key)) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
+    if not start or not end or end <= start or first <= start <= last:
+        return keywords
+    if end > length or end - start > MAX_TEXT_BYTES or read(start, start + 1) != text[:1]:
+        notes.append("its supplemental TEXT holds no keywords, and was passed over")
+        return keywords
+    return parse_text(read(start, end + 1)) | keywords
+
+
+def _next_offset(file: Bytes, offset: int, keywords: Keywords, notes: list[str]) -> int | None:
+    """`$NEXTDATA` should count from its own data set; some writers count from the file's start."""
+    step = whole_number(keywords.get("$NEXTDATA"))
+    if not step:
+        return None
+    for following in (offset + step, step):
+        if following > offset and is_fcs(file, following):
+            return following
+    if offset + step > len(file):
+        return offset + step
+    notes.append("$NEXTDATA points to no data set")
+    return None
+
+
+def _events(
+    claims: Claims, keywords: Keywords, version: str
+) -> tuple[int, Callable[[int, int], NDArray], bool]:
+    """How many events there are, how to read a run of them, and whether offsets were repaired."""
+    layouts = fcs_data.layouts(keywords, version)
+    stated = whole_number(keywords.get("$TOT"))
+    check_size(stated or 0, 0)
+    if not layouts[0].row_bits:
+        data = claims.read(*delimited_span(claims))
+        values = fcs_data.decode_delimited(data, len(layouts[0].fields))
+        if stated not in (None, len(values)):
+            raise InputError(f"$TOT says {stated:,} events, but DATA holds {len(values):,}")
+        return len(values), lambda start, stop: values[start:stop], False
+    place = locate(claims, layouts, stated)
+    layout = place.layout
+    if layout.packed:
+        evidence = min(layout.size(place.n_events), BIT_ORDER_EVIDENCE)
+        layout = fcs_data.with_bit_order(layout, claims.read(place.start, place.start + evidence))
+
+    def read(start: int, stop: int) -> NDArray:
+        first_byte, first_bit = divmod(start * layout.row_bits, 8)
+        data = claims.read(place.start + first_byte, place.start + layout.size(stop))
+        if len(data) < layout.size(stop) - first_byte:
+            raise InputError("it changed while it was being read; try again")
+        return fcs_data.decode(data, layout, stop - start, first_bit)
+
+    return place.n_events, read, place.repaired

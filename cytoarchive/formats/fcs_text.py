@@ -1,0 +1,50 @@
+"""The TEXT segment of an FCS file: delimited keywords and values."""
+
+import re
+
+from cytoarchive.errors import InputError
+from cytoarchive.formats.dataset import Keywords
+
+MAX_TEXT_BYTES = 16_000_000
+PADDING = " \0\t\r\n"
+# A standard keyword is never a value, so it shows where the pairs have slipped out of step.
+STANDARD = re.compile(
+    rb"\s*\$(P\d+[A-Z]+|PAR|TOT|MODE|BYTEORD|DATATYPE|NEXTDATA|(BEGIN|END)(DATA|STEXT|ANALYSIS)"
+    rb"|SPILLOVER|COMP|TIMESTEP|CYT|CYTSN|DATE|[BE]TIM|FIL|SRC|SYS|OP|INST|EXP|SMNO|CELLS)\s*",
+    re.IGNORECASE,
+)
+
+
+def parse_text(segment: bytes) -> Keywords:
+    """Keywords in upper case, and their values without padding. A repeated keyword's last counts.
+
+    A doubled delimiter is an escape in some files and an empty value in others. No keyword is
+    empty, so it is an empty value straight after a keyword, and an escape inside a value.
+    """
+    if len(segment) < 2:
+        raise InputError("TEXT is empty")
+    delimiter = segment[:1]
+    pieces = re.split(b"(%s+)" % re.escape(delimiter), segment.lstrip(delimiter))
+    words, runs = pieces[0::2], [*map(len, pieces[1::2]), 1]
+    standard = [*(bool(STANDARD.fullmatch(word)) for word in words), False]
+    pairs: list[tuple[bytes, list[bytes]]] = []
+    in_value = False
+    for i, (word, run) in enumerate(zip(words, runs, strict=True)):
+        if in_value and not standard[i]:
+            pairs[-1][1].append(word + delimiter * (run // 2))
+            in_value = run % 2 == 0
+        elif pairs and run == 1 and standard[i + 1] and not standard[i]:
+            pairs[-1][1].append(delimiter + word)  # the rest of a value that was not escaped
+        else:
+            pairs.append((word, [delimiter * ((run - 1) // 2)]))
+            in_value = run % 2 == 1
+    keywords: Keywords = {}
+    for key, parts in pairs:
+        name, value = _text(key).upper(), _text(b"".join(parts))
+        if name and (value or name not in keywords):
+            keywords[name] = value
+    return keywords
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("utf-8", "replace").strip(PADDING)

@@ -1,0 +1,48 @@
+"""Beckman Coulter's LMD files, whose two data sets hold the same events.
+
+The first is 10-bit and compensated, and alone has the marker names, the date and `$DFCiTOj`. The
+second is 20-bit, linear and uncompensated, with other channels in another order.
+"""
+
+import re
+from dataclasses import replace
+
+from cytoarchive.cytometry.detectors import parse_detector
+from cytoarchive.formats.dataset import DataSet
+
+CHANNEL_NAME = re.compile(r"(FS|SS|FL\d+)( (INT|PEAK|TOF))? (LIN|LOG)", re.IGNORECASE)
+CHANNEL_OR_MATRIX = re.compile(r"[$@]P\d+[A-Z]+|\$SPILLOVER|\$COMP|SPILL")
+UNUSED = "-"
+
+
+def is_first_set(data_set: DataSet) -> bool:
+    """Whether the channels are named as in an LMD's first, already compensated, data set."""
+    return any(CHANNEL_NAME.fullmatch(name) for name in data_set.channels)
+
+
+def is_lmd(data_sets: list[DataSet]) -> bool:
+    if len(data_sets) != 2:
+        return False
+    first, second = data_sets
+    return is_first_set(first) and not is_first_set(second) and first.version != second.version
+
+
+def merged(first: DataSet, second: DataSet) -> DataSet:
+    """The second set's events with the first's metadata, matched by detector."""
+    keywords = {k: v for k, v in first.keywords.items() if not CHANNEL_OR_MATRIX.fullmatch(k)}
+    keywords |= {key: value for key, value in second.keywords.items() if value}
+    shown: dict[tuple[str, str], list[int]] = {}
+    for n, name in enumerate(first.channels, 1):
+        shown.setdefault(_signal(name), []).append(n)
+    for n, name in enumerate(second.channels, 1):
+        twins = shown.get(_signal(name), [])  # a detector may be shown both linear and log
+        labels = (first.keywords.get(f"$P{twin}S", "") for twin in twins)
+        named = (label for label in labels if label and not CHANNEL_NAME.fullmatch(label))
+        keywords[f"$P{n}S"] = next(named, "") if twins else UNUSED
+        keywords[f"$P{n}V"] = first.keywords.get(f"$P{twins[0]}V", "") if twins else ""
+    return replace(second, keywords=keywords, offset=first.offset)
+
+
+def _signal(name: str) -> tuple[str, str]:
+    detector = parse_detector(name)
+    return detector.key, detector.signal or "A"

@@ -1,0 +1,1 @@
+"""Simulated specimens for the demo, tests and benchmarks."""

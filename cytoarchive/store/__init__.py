@@ -1,0 +1,1 @@
+"""The folder on disk: its catalog, files and locks."""

@@ -1,0 +1,1 @@
+"""What each command does, from files and catalog to files and catalog."""
