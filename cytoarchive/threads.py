@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,3 +41,10 @@ def spread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result
             if not helper.cancel():
                 helper.result()
     return [results[position] for position in range(len(todo))]
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """For use around `spread`: idle BLAS threads spin, and would take its cores."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")

@@ -136,11 +136,14 @@ def _known_antibody(marker: Marker | None) -> Marker | None:
 
 
 def _main_signals(channels: list[Channel], markers: dict[int, str]) -> list[int]:
-    """One channel for each marker on each detector: log before linear, area before height."""
+    """One channel for each marker on each detector: compensated, log and area come first."""
+
+    def rank(i: int) -> tuple[bool, ...]:
+        detector = channels[i].detector
+        return not detector.compensated, not channels[i].log, detector.signal == "H"
+
     best: dict[tuple[str, str], int] = {}
-    for i in sorted(
-        markers, key=lambda i: (not channels[i].log, channels[i].detector.signal == "H")
-    ):
+    for i in sorted(markers, key=rank):
         if channels[i].detector.signal != "W":
             best.setdefault((channels[i].detector.key, markers[i]), i)
     return [best[key] for key in sorted(best)]

@@ -20,14 +20,19 @@ def is_first_set(data_set: DataSet) -> bool:
     return any(CHANNEL_NAME.fullmatch(name) for name in data_set.channels)
 
 
-def is_lmd(data_sets: list[DataSet]) -> bool:
+def samples(data_sets: list[DataSet]) -> list[DataSet]:
+    """A file's data sets, with an LMD's two as one."""
+    return [_merged(*data_sets)] if _is_lmd(data_sets) else data_sets
+
+
+def _is_lmd(data_sets: list[DataSet]) -> bool:
     if len(data_sets) != 2:
         return False
     first, second = data_sets
     return is_first_set(first) and not is_first_set(second) and first.version != second.version
 
 
-def merged(first: DataSet, second: DataSet) -> DataSet:
+def _merged(first: DataSet, second: DataSet) -> DataSet:
     """The second set's events with the first's metadata, matched by detector."""
     keywords = {k: v for k, v in first.keywords.items() if not CHANNEL_OR_MATRIX.fullmatch(k)}
     keywords |= {key: value for key, value in second.keywords.items() if value}

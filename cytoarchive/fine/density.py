@@ -1,0 +1,92 @@
+"""Gaussian kernel density estimates (Finn et al., Cytometry B 76:1, 2009)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.fine.sketch import Cloud, Sketch
+from cytoarchive.kernel import kernel_sum
+
+Bandwidth = float | Literal["maximal"]  # in pooled SDs, or the paper's rule for each sample
+
+DEFAULT_BANDWIDTH = 1.0  # chosen by scripts/bench_retrieval.py
+FLOOR = 1e-6  # of a typical density, so that one stray event cannot dominate a divergence
+NARROWEST = 0.02  # pooled SDs; maximal smoothing gives a constant channel no width at all
+WILD = 20  # times the usual size of values
+OUTLYING = 0.001  # the share at each end of a channel that does not widen its SD
+
+
+@dataclass(frozen=True)
+class Space:
+    """What makes the densities of several samples comparable."""
+
+    unit: NDArray  # (d,): each channel's pooled SD
+    bandwidth: Bandwidth
+
+    @cached_property
+    def floor(self) -> float:
+        """FLOOR times the typical density of smoothed standard normal events."""
+        spread = 1 + (0.5 if self.bandwidth == "maximal" else self.bandwidth) ** 2
+        return FLOOR * math.exp(-len(self.unit) / 2 * (math.log(spread) + 1 / spread))
+
+
+class Density:
+    """A sample's KDE, over channels in pooled SDs and without the common factor (2π)^(-d/2)."""
+
+    def __init__(self, sketch: Sketch, space: Space) -> None:
+        self.probes, self._centres, self._floor = sketch.probes, sketch.centres, space.floor
+        if space.bandwidth == "maximal":
+            spread = np.sqrt(sketch.centres.variance() + sketch.residual)
+            width = np.maximum(maximal_smoothing(spread, sketch.n_events), NARROWEST * space.unit)
+        else:
+            width = space.bandwidth * space.unit
+        self._width = np.sqrt(width**2 + sketch.residual).astype(np.float32)
+        self._height = float(np.prod(space.unit / self._width, dtype=float))
+
+    def log_at(self, points: NDArray) -> NDArray:
+        sums = kernel_sum(points, self._centres.points, self._centres.weights, self._width)
+        return np.log(sums.astype(float) * self._height + self._floor)
+
+    def mean_logs(self, clouds: Sequence[Cloud]) -> NDArray:
+        """The mean log density over each cloud: minus its cross-entropy."""
+        logs = self.log_at(np.concatenate([cloud.points for cloud in clouds]))
+        logs *= np.concatenate([cloud.weights for cloud in clouds])
+        starts = np.cumsum([0, *(len(cloud.points) for cloud in clouds[:-1])])
+        return np.add.reduceat(logs, starts)
+
+    @cached_property
+    def own_mean_log(self) -> float:
+        return float(self.mean_logs([self.probes])[0])
+
+
+def maximal_smoothing(spread: NDArray, n_events: int) -> NDArray:
+    """Terrell's bandwidth for each channel, from its SD: hⱼ = c σⱼ n^(-1/(d+4))."""
+    d = len(spread)
+    log_c = (d + 6) / 2 * math.log(d + 8) - d * math.log(2)
+    log_c -= math.log(16 * (d + 2)) + math.lgamma(d / 2 + 4)
+    return math.exp((log_c - math.log(n_events)) / (d + 4)) * spread
+
+
+def pooled_sd(sketches: Sequence[Sketch]) -> NDArray:
+    """Each channel's SD over the samples together, with each sample counting equally.
+
+    A sample on quite another scale than most, which would set the SD alone, is left out.
+    """
+    sizes = np.array([sketch.centres.magnitude() for sketch in sketches])
+    usual = np.percentile(sizes, 50, axis=0, method="lower")
+    wildness = np.median(sizes / usual, axis=1)
+    sketches = [sketches[i] for i in np.flatnonzero(wildness < WILD * wildness.min().clip(1))]
+    points = np.concatenate([sketch.centres.points for sketch in sketches])
+    weights = np.concatenate([sketch.centres.weights for sketch in sketches]) / len(sketches)
+    for values in points.T:
+        order = np.argsort(values)
+        ends = np.searchsorted(np.cumsum(weights[order], dtype=float), [OUTLYING, 1 - OUTLYING])
+        np.clip(values, *values[order[ends]], out=values)
+    variance = Cloud(points, weights).variance() + np.median([s.residual for s in sketches], axis=0)
+    constant = variance <= (1e-5 * np.abs(points).max(axis=0)) ** 2
+    return np.sqrt(np.where(constant, 1, variance)).astype(np.float32)

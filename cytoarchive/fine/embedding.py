@@ -1,0 +1,54 @@
+"""The map: geodesics over √KL (Carter et al. 2009), then classical multidimensional scaling.
+
+Both are worked out among landmarks. Any sample is placed from its divergences to them (de Silva
+and Tenenbaum 2004), which puts a landmark where classical scaling does and moves no other.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+LINKS = 10  # neighbours that a path may step to
+SHORTEST = 1e-6  # SciPy reads a distance of zero as no link
+
+
+@dataclass(frozen=True)
+class Map:
+    paths: NDArray  # (landmarks, landmarks)
+    projection: NDArray  # (landmarks, 2)
+
+    @classmethod
+    def fit(cls, divergences: NDArray) -> "Map":
+        paths = geodesics(np.sqrt(divergences.astype(float)))
+        coordinates = classical_mds(paths)
+        return cls(paths, coordinates / np.maximum((coordinates**2).sum(axis=0), SHORTEST))
+
+    def place(self, divergences: NDArray) -> NDArray:
+        """Coordinates (samples, 2), from each sample's divergences to the landmarks."""
+        steps = np.sqrt(divergences.astype(float))
+        paths = np.full(steps.shape, np.inf)
+        for via in np.argsort(steps, axis=1, kind="stable")[:, : LINKS + 1].T:
+            paths = np.minimum(paths, steps[np.arange(len(steps)), via, None] + self.paths[via])
+        return ((self.paths**2).mean(axis=0) - paths**2) @ self.projection / 2
+
+
+def geodesics(distances: NDArray) -> NDArray:
+    """Shortest paths through near neighbours; a spanning tree joins groups that lie apart."""
+    from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+
+    lengths = np.maximum(distances, SHORTEST)
+    linked = minimum_spanning_tree(lengths).toarray() > 0
+    near = np.argsort(lengths, axis=1, kind="stable")[:, : LINKS + 1]
+    np.put_along_axis(linked, near, True, axis=1)
+    return shortest_path(np.where(linked, lengths, 0), directed=False)
+
+
+def classical_mds(distances: NDArray) -> NDArray:
+    """Two coordinates for each sample, with signs fixed so that two runs agree."""
+    squares = distances**2
+    centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()
+    values, vectors = np.linalg.eigh(-centred / 2)
+    axes = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :2]
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])])
+    return np.pad(axes, ((0, 0), (0, 2 - axes.shape[1])))

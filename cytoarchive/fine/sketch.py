@@ -1,0 +1,90 @@
+"""A sample's events, condensed to what a divergence needs.
+
+The events are split in two. One half gives the kernels' centres and the other the points where
+densities are evaluated, so no KDE is ever evaluated at its own points. Each half is then replaced
+by weighted k-means centres, which stand for it far better than as many random events would.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.kernel import nearest
+
+SIZE = 512  # centres, and points
+MIN_EVENTS = 20
+ROUNDS = 2  # of Lloyd's algorithm; more did not bring divergences nearer those of all events
+LIMIT = 1e12  # keeps the squares of wild values within float32
+
+
+@dataclass(frozen=True)
+class Cloud:
+    points: NDArray  # (n, d)
+    weights: NDArray  # (n,), summing to 1
+
+    def variance(self) -> NDArray:
+        deviations = self.points - self.weights.astype(float) @ self.points
+        return self.weights @ deviations**2
+
+    def magnitude(self) -> NDArray:
+        """Each channel's mean distance from zero; never zero itself."""
+        return np.maximum(self.weights.astype(float) @ np.abs(self.points), 1 / LIMIT)
+
+
+@dataclass(frozen=True)
+class Sketch:
+    centres: Cloud
+    probes: Cloud
+    residual: NDArray  # (d,): the variance of the events about their centres
+    n_events: int  # behind the centres
+
+    def marginal(self, channels: list[int]) -> "Sketch":
+        centres, probes = (
+            Cloud(c.points[:, channels], c.weights) for c in (self.centres, self.probes)
+        )
+        return Sketch(centres, probes, self.residual[channels], self.n_events)
+
+    def to_array(self) -> NDArray:
+        """The residual and `n_events`; then each centre and its weight; then each probe and its."""
+        rows = [np.column_stack([c.points, c.weights]) for c in (self.centres, self.probes)]
+        return np.vstack([[*self.residual, self.n_events], *rows]).astype(np.float32)
+
+    @classmethod
+    def from_array(cls, array: NDArray) -> "Sketch":
+        centres, probes = (Cloud(h[:, :-1].copy(), h[:, -1].copy()) for h in np.split(array[1:], 2))
+        return cls(centres, probes, array[0, :-1], int(array[0, -1]))
+
+
+def sketch(events: NDArray, seed: int) -> Sketch | None:
+    """From events by channels; None if too few of them are finite."""
+    events = events[(np.abs(events) < LIMIT).all(axis=1)].astype(np.float32, copy=False)
+    half = len(events) // 2
+    if len(events) < MIN_EVENTS or not events.shape[1]:
+        return None
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(events))
+    first, second = events[order[:half]], events[order[half : 2 * half]]
+    own = Cloud(first, np.full(half, 1 / half)).variance()
+    unit = np.sqrt(np.where(own > 0, own, 1))
+    centres, probes = (quantise(part, SIZE, unit, rng) for part in (first, second))
+    residual = np.maximum(own - centres.variance(), 0)
+    return Sketch.from_array(Sketch(centres, probes, residual, half).to_array())
+
+
+def quantise(
+    points: NDArray, size: int, unit: NDArray, rng: np.random.Generator, rounds: int = ROUNDS
+) -> Cloud:
+    """k-means. Half the seeds are drawn far from the others, so small populations get centres."""
+    if len(points) <= size:
+        return Cloud(points, np.full(len(points), 1 / len(points)))
+    centres = points[rng.choice(len(points), size // 2, replace=False)]
+    remoteness = nearest(points, centres, unit)[1] / rng.exponential(size=len(points))
+    centres = np.vstack([centres, points[np.argsort(-remoteness)[: size // 2]]])
+    channels = np.ascontiguousarray(points.T, float)
+    for _ in range(rounds):
+        member = nearest(points, centres, unit)[0].astype(np.intp)
+        counts = np.bincount(member, minlength=size)
+        sums = np.column_stack([np.bincount(member, values, size) for values in channels])
+        centres = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres)
+    return Cloud(centres.astype(np.float32), counts / len(points))

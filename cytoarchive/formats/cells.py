@@ -1,0 +1,138 @@
+"""A table's rows as text, from delimited text, a workbook or dBase."""
+
+import csv
+import io
+import re
+import struct
+import zipfile
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, time
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cytoarchive.errors import InputError
+
+MAX_BYTES = 400_000_000  # for a workbook, once unpacked
+MAX_CELLS = 50_000_000
+HEAD_ROWS = 50  # a header is looked for in these
+DELIMITERS = "\t;,|"  # the first wins a tie: a comma may be a decimal mark
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+class Row(NamedTuple):
+    number: int  # as an editor shows it
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Cells:
+    rows: list[Row]  # without the empty ones
+    name: str = ""  # of a worksheet
+    delimiter: str = ""
+    encoding: str = ""
+
+
+def read_cells(path: Path) -> Cells:
+    return read_tables(path)[0]
+
+
+def read_tables(path: Path) -> list[Cells]:
+    """The one table in a file, or each worksheet of a workbook."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes for a table")
+    data = path.read_bytes()
+    if path.suffix.lower() == ".dbf":
+        return [_dbase(path)]
+    return _workbook(data) if data.startswith(WORKBOOK) else [delimited(data)]
+
+
+def delimited(data: bytes, most_rows: int | None = None) -> Cells:
+    from charset_normalizer import from_bytes
+
+    decoded = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
+    text = str(decoded).lstrip("\ufeff")
+    if decoded is None or "\0" in text:
+        raise InputError("it is not a table of text, a workbook or a .dbf file")
+    delimiter = max(DELIMITERS, key=lambda candidate: _regular_rows(text, candidate))
+    reader = _reader(text, delimiter, strict=most_rows is None)
+    rows, n_cells = [], 0
+    try:
+        for cells in islice(reader, most_rows):
+            rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
+            _check_cells(n_cells := n_cells + len(cells))
+    except csv.Error as error:
+        start = rows[-1].number + 1 if rows else 1
+        raise InputError(f"row {start}: {error}; check its quotation marks") from None
+    return Cells([row for row in rows if any(row.cells)], "", delimiter, decoded.encoding)
+
+
+def _reader(text: str, delimiter: str, strict: bool) -> Any:
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _regular_rows(text: str, delimiter: str) -> int:
+    """How many of the first rows the delimiter splits into equally many cells."""
+    rows = islice(_reader(text[: csv.field_size_limit()], delimiter, strict=False), HEAD_ROWS * 2)
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"it is over the limit of {MAX_CELLS:,} cells")
+
+
+def _workbook(data: bytes) -> list[Cells]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if data.startswith(WORKBOOK[0]):
+            _check_unpacked_size(zipfile.ZipFile(io.BytesIO(data)))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        return [_worksheet(book.get_sheet_by_name(name)) for name in book.sheet_names]
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"the workbook cannot be read: {error}") from None
+
+
+def _check_unpacked_size(book: zipfile.ZipFile) -> None:
+    if sum(part.file_size for part in book.infolist()) > MAX_BYTES:
+        raise InputError(f"unpacked, it is over the limit of {MAX_BYTES:,} bytes")
+    for part in book.infolist():
+        head = book.open(part).read(2000)
+        if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', head):
+            columns = sum((c - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
+            _check_cells(columns * int(corner[2]))
+
+
+def _worksheet(sheet: Any) -> Cells:
+    grid = [[_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in grid[top + 1 : bottom + 1]:  # one case id beside its several tubes
+            row[left : left + 1] = grid[top][left : left + 1]
+    return Cells([Row(n, row) for n, row in enumerate(grid, 1) if any(row)], sheet.name)
+
+
+def _dbase(path: Path) -> Cells:
+    from dbfread import DBF
+
+    try:
+        table = DBF(path, recfactory=list, char_decode_errors="replace")
+        if table.encoding == "ascii":  # the file names no code page
+            table.encoding = "cp1252"
+        records = [[_text(value) for _, value in record] for record in table]
+        if len(records) + len(table.deleted) < table.header.numrecords:
+            raise ValueError("it is truncated")
+    except (ValueError, struct.error) as error:
+        raise InputError(f"the dBase file cannot be read: {error}") from None
+    return Cells([Row(n, row) for n, row in enumerate([table.field_names, *records], 1)])
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return "" if value is None else str(value).strip()

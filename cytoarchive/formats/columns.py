@@ -1,0 +1,167 @@
+"""Give a table's columns their types, without guessing where a spelling is ambiguous."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from typing import Any
+
+from cytoarchive.errors import InputError
+from cytoarchive.formats import dates
+
+CLEAR = "NULL"  # erases a stored value, which an empty cell leaves as it is
+MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "\\n"}
+NO_NUMBER = {"-", "--", "–", "—", "?", ".", "none", "nd", "n.d.", "unknown", "#div/0!", "#value!"}
+ID_HEADER = re.compile(r"(.*[\W_])?(id|mrn|accession|barcode)([\W_]*(no|number))?\W*", re.I)
+ID_LIKE = re.compile(r"^(0\d+|\d{16,})$", re.MULTILINE)
+PLAIN_NUMBERS = re.compile(r"(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?\n)+", re.ASCII)
+NOT_THOUSANDS = re.compile(r"(?:\d{4}|\b0)\.|\.(?!\d{3}\n)")
+NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(?=[.,]?\d)(\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d\d?)?",
+        re.ASCII | re.IGNORECASE,
+    )
+    for mark, group in (".,", ",.")
+}
+TYPOGRAPHY = str.maketrans("−’\u00a0\u202f\u2009", "-'   ")
+SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+
+Readings = dict[str, dict[Any, Any]]  # a cell's text -> each way to read it -> its value
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How to read what the table itself leaves open."""
+
+    date_order: dates.Order | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    type: str  # in SQL
+    values: list[Any]  # None where the cell is empty
+    texts: list[str]  # as written
+
+
+def as_text(texts: list[str]) -> Column:
+    return Column("VARCHAR", [None if t.casefold() in MISSING else t for t in texts], texts)
+
+
+def typed(
+    table: Mapping[str, list[str]], rows: list[int], spelling: Spelling, delimiter: str
+) -> dict[str, Column]:
+    """Each column as booleans, numbers or dates where all its cells allow that; else as text."""
+    columns: dict[str, Column] = {}
+    numbers: dict[str, Readings] = {}
+    moments: dict[str, Readings] = {}
+    points = []  # columns that show the decimal mark to be a point
+    for name, texts in table.items():
+        columns[name] = as_text(texts)
+        cells = [t for t in set(columns[name].values) if t and t.casefold() not in NO_NUMBER]
+        lines = "\n".join([*cells, ""])
+        if name == "collected":
+            moments[name] = _all_dates(texts, cells, rows)
+        elif not cells or ID_HEADER.fullmatch(name) or ID_LIKE.search(lines):
+            continue
+        elif PLAIN_NUMBERS.fullmatch(lines) and ("." not in lines or NOT_THOUSANDS.search(lines)):
+            columns[name] = _numbers({cell: float(cell) for cell in cells}, texts)
+            points += [{"."}] if "." in lines else []
+        elif all(cell.casefold() in ("true", "false") for cell in cells):
+            truth = {cell: cell.casefold() == "true" for cell in cells}
+            columns[name] = Column("BOOLEAN", [truth.get(text) for text in texts], texts)
+        elif found := _readings(cells, _number_readings):
+            numbers[name] = found
+        elif found := _readings(cells, _date_readings):
+            moments[name] = found
+
+    marks = _agreed(spelling.decimal, [*points, *map(_ways, numbers.values())])
+    for name, found in numbers.items():
+        usual = delimiter != ";" and not any("," in cell for cell in found)
+        hints = [marks, {"."} if usual else set()]
+        values = _settled(found, hints, name, table[name], rows, "--decimal . or --decimal ,")
+        columns[name] = _numbers(values, table[name])
+    orders = _agreed(spelling.date_order, [*map(_ways, moments.values())])
+    for name, found in moments.items():
+        values = _settled(found, [orders], name, table[name], rows, "--date-order dmy, mdy or ymd")
+        columns[name] = _dates(values, table[name])
+    return columns
+
+
+def _readings(cells: list[str], read: Callable[[str], dict[Any, Any]]) -> Readings | None:
+    found = {}
+    for cell in cells:
+        found[cell] = read(cell)
+        if not found[cell]:
+            return None
+    return found
+
+
+def _number_readings(cell: str) -> dict[str, float]:
+    text = cell.translate(TYPOGRAPHY).removesuffix("%").strip()
+    matches = {mark: pattern.fullmatch(text) for mark, pattern in NUMBER.items()}
+    return {
+        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
+        for mark, match in matches.items()
+        if match
+    }
+
+
+def _date_readings(cell: str) -> dict[dates.Order, datetime]:
+    found = dates.readings(cell)
+    if len(found) > 1 and re.match(r"\d\d?[./]", cell):  # a short year comes first only with dashes
+        found.pop("ymd", None)
+    return found
+
+
+def _all_dates(texts: list[str], cells: list[str], rows: list[int]) -> Readings:
+    """A column that must hold dates may also have 20240131, or a spreadsheet's day count."""
+    found: Readings = {}
+    for cell in cells:
+        if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", cell):
+            found[cell] = dict.fromkeys(dates.ORDERS, SPREADSHEET_EPOCH + timedelta(int(cell[:5])))
+        else:
+            found[cell] = _date_readings(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", cell))
+    for row, text in zip(rows, texts, strict=True):
+        if found.get(text) == {}:
+            raise InputError(f"row {row}: collected '{text}' is not a date such as 2024-01-31")
+    return found
+
+
+def _ways(found: Readings) -> set[Any]:
+    """The ways of reading that suit every cell."""
+    return set.intersection(*map(set, found.values())) if found else set(dates.ORDERS)
+
+
+def _agreed(chosen: str | None, ways: list[set[Any]]) -> set[Any]:
+    return {chosen} if chosen else set.intersection(*ways) if ways else set()
+
+
+def _settled(
+    found: Readings, hints: list[set[Any]], name: str, texts: list[str], rows: list[int], fix: str
+) -> dict[str, Any]:
+    """Each cell's one value. The column's own evidence comes first, then each hint."""
+    ways = _ways(found)
+    for hint in hints:
+        ways = ways & hint or ways
+    options = {cell: {read[way] for way in ways or read} for cell, read in found.items()}
+    for row, text in zip(rows, texts, strict=True):
+        if len(options.get(text, ())) > 1:
+            shown = " or ".join(str(v).removesuffix(" 00:00:00") for v in sorted(options[text]))
+            way_out = f"say which with {fix}" if ways else "spell the whole column one way"
+            raise InputError(f"row {row}: {name} '{text}' is ambiguous ({shown}); {way_out}")
+    return {cell: values.pop() for cell, values in options.items()}
+
+
+def _numbers(values: dict[str, float], texts: list[str]) -> Column:
+    if all(value.is_integer() and abs(value) < 2**53 for value in values.values()):
+        whole = {cell: int(value) for cell, value in values.items()}
+        return Column("BIGINT", [*map(whole.get, texts)], texts)
+    return Column("DOUBLE", [*map(values.get, texts)], texts)
+
+
+def _dates(values: dict[str, datetime], texts: list[str]) -> Column:
+    if all(value.time() == time() for value in values.values()):
+        days = {cell: value.date() for cell, value in values.items()}
+        return Column("DATE", [*map(days.get, texts)], texts)
+    return Column("TIMESTAMP", [*map(values.get, texts)], texts)

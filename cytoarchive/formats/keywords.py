@@ -1,0 +1,75 @@
+"""The allow-list: what is read from FCS keywords. All the others stay in the original file."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.cytometry.channels import Channel
+from cytoarchive.cytometry.detectors import parse_detector
+from cytoarchive.formats.dataset import DataSet, Keywords, number
+from cytoarchive.formats.dates import readings
+
+STATE = "CYTOARCHIVE_VALUES"  # in our exports: `compensated`, `uncompensated` or `final`
+TUBE_NAMES = ("TUBE NAME", "$FIL", "$SRC", "$SMNO", "TBNM", "TUBENAME", "GROUPNAME", "@SAMPLEID1")
+MAX_TEXT = 200
+MAX_DECADES = 12
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    instrument: str | None
+    serial: str | None
+    date: date | None  # None where day and month cannot be told apart
+
+
+def acquisition(keywords: Keywords) -> Acquisition:
+    written = keywords.get("$DATE") or keywords.get("$BEGINDATETIME", "")[:10]
+    days = {moment.date() for moment in readings(written).values()}
+    serial = keywords.get("$CYTSN") or keywords.get("CYTNUM", "")
+    return Acquisition(
+        keywords.get("$CYT", "")[:MAX_TEXT] or None,
+        serial[:MAX_TEXT] or None,
+        days.pop() if len(days) == 1 else None,
+    )
+
+
+def tube_names(keywords: Keywords) -> list[str]:
+    """For telling controls from specimens. They can identify a patient, and are never stored."""
+    return [re.split(r"[\\/]", keywords[key])[-1] for key in TUBE_NAMES if key in keywords]
+
+
+def channels_of(data_set: DataSet, stored: NDArray) -> list[Channel]:
+    """`stored` is some of its events, as channels by events."""
+    rows = zip(data_set.channels, stored, strict=True)
+    return [_channel(data_set.keywords, n, name, row) for n, (name, row) in enumerate(rows, 1)]
+
+
+def _channel(keywords: Keywords, n: int, name: str, stored: NDArray) -> Channel:
+    def positive(key: str) -> float | None:
+        value = number(keywords.get(key))
+        return value if value and 1e-12 < value < 1e20 else None
+
+    name, label = name[:MAX_TEXT], keywords.get(f"$P{n}S", "")[:MAX_TEXT]
+    if "time" in (parse_detector(name).kind, parse_detector(label).kind):
+        return Channel(name, label, gain=1 / (positive("$TIMESTEP") or 1))
+    # flowCore keeps `$PnR` as it was before it linearised the values.
+    top = positive(f"FLOWCORE_$P{n}RMAX") or positive(f"$P{n}R")
+    decades, at_zero = _amplifier(keywords.get(f"$P{n}E", ""))
+    if decades and (keywords.get(f"$P{n}DATATYPE") or keywords.get("$DATATYPE")) in ("F", "D"):
+        # The standard gives floats no log scale. Those that claim one are of three kinds.
+        finite = stored[np.isfinite(stored)]
+        if finite.size and finite.max() <= decades * 1.01:
+            top = decades
+        elif (finite != finite.round()).any() or finite.max(initial=0) > (top or 0):
+            decades, top = 0, max(top or 0, at_zero * 10**decades)
+    gain = 1 if decades else positive(f"$P{n}G") or 1
+    return Channel(name, label, top, decades if top else 0, at_zero, gain, positive(f"$P{n}V"))
+
+
+def _amplifier(text: str) -> tuple[float, float]:
+    """Decades and the value at zero. The common `4,0` means `4,1`."""
+    decades, at_zero, *_ = [*(number(part) or 0 for part in text.split(",")), 0]
+    return decades if 0 < decades <= MAX_DECADES else 0, at_zero if 0 < at_zero < 1e12 else 1

@@ -1,0 +1,74 @@
+"""What the archive's methods return, where that is not a table."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cytoarchive.errors import InputError, listed
+
+Status = Literal["added", "present", "duplicate", "skipped", "refused", "annotated", "rebuilt"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    source: str  # a file, or a sheet's row
+    status: Status
+    sample_id: str | None = None
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    outcomes: list[Outcome]
+    warnings: list[str]
+
+    def having(self, status: Status) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status == status]
+
+
+class PartlyRefused(InputError):
+    """Some inputs were refused. The others are stored, and `report` lists them all."""
+
+    def __init__(self, report: Report) -> None:
+        causes = (f"{o.source}: {o.detail}" for o in report.having("refused"))
+        super().__init__(listed(causes, most=3))
+        self.report = report
+
+
+@dataclass(frozen=True)
+class Neighbor:
+    rank: int
+    sample_id: str
+    case_id: str
+    diagnosis: str | None
+    divergence: float
+    archived: bool = False  # it is the file that was looked up; it does not vote
+    same_patient: bool = False  # nor does this
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    diagnosis: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Matches:
+    neighbors: list[Neighbor]
+    diagnoses: list[Diagnosis]
+    warnings: list[str]
+    markers: list[list[str]] = field(default_factory=list)  # that each tube was compared on
+
+
+@dataclass(frozen=True)
+class Removal:
+    sample_ids: list[str]
+    case_ids: list[str]
+
+
+def grouped(notes: dict[str, list[str]]) -> list[str]:
+    """Each sample's notes as warnings, with a line for all the samples that share one."""
+    samples: dict[str, list[str]] = {}
+    for sample, own in notes.items():
+        for note in own:
+            samples.setdefault(note, []).append(sample)
+    return [f"{listed(names, most=3)}: {note}" for note, names in samples.items()]

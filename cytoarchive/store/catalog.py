@@ -1,0 +1,91 @@
+"""Open `catalog.duckdb`, briefly and in turn: DuckDB admits one writer, or else readers."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from cytoarchive.errors import StoreError
+from cytoarchive.store.locks import locked
+from cytoarchive.store.sql import SCHEMA, Db, column, literal
+
+CATALOG = "catalog.duckdb"
+MIGRATIONS = sorted(SCHEMA.glob("[0-9]*.sql"))
+FORMAT = len(MIGRATIONS)
+READABLE_BY = "v1.0.0"  # laboratories keep data for ten years, and open it from R
+WAIT = 30  # seconds; a connection is held for a fraction of one
+FOREIGN_WAIT = 5  # for a program that does not queue, such as DuckDB's own shell
+
+
+def memory() -> Db:
+    """A DuckDB instance of its own, which loads nothing and spills nothing by itself."""
+    off = ("autoinstall_known_extensions", "autoload_known_extensions")
+    db = duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": ""})
+    db.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
+    db.execute("SET lambda_syntax = 'ENABLE_SINGLE_ARROW'")  # the views' older, portable form
+    return db
+
+
+def attach(db: Db, path: Path, name: str, *, write: bool) -> None:
+    option = f"STORAGE_VERSION '{READABLE_BY}'" if write else "READ_ONLY"
+    deadline = time.monotonic() + FOREIGN_WAIT
+    while True:
+        try:
+            db.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, {option})")
+            return
+        except duckdb.Error as error:
+            if not any(sign in str(error) for sign in ("lock", "already", "another process")):
+                raise
+            if time.monotonic() > deadline:
+                raise StoreError(f"{path}: another program has it open; close it there") from None
+            time.sleep(0.05)
+
+
+def migrate(db: Db, done: int) -> None:
+    for version, script in enumerate(MIGRATIONS[done:], done + 1):
+        db.execute(script.read_text(encoding="utf-8"))
+        db.execute(f"INSERT INTO stored.migrations VALUES ({version}, {literal(script.stem)})")
+
+
+@dataclass(frozen=True)
+class Catalog:
+    folder: Path
+
+    @property
+    def path(self) -> Path:
+        return self.folder / CATALOG
+
+    @contextmanager
+    def opened(self, *, write: bool = False) -> Iterator[Db]:
+        with closing(memory()) as db, self.attached(db, write=write):
+            db.execute("USE archive")
+            yield db
+
+    @contextmanager
+    def attached(self, db: Db, *, write: bool = False) -> Iterator[None]:
+        """As the database `archive`."""
+        with locked(self.folder / "catalog.lock", exclusive=write, wait=WAIT):
+            try:
+                attach(db, self.path, "archive", write=write)
+                try:
+                    yield
+                finally:
+                    db.execute("USE memory; DETACH DATABASE IF EXISTS archive")
+            except (duckdb.IOException, duckdb.FatalException) as error:
+                raise StoreError(f"{self.path}: {error}") from error
+
+    def format(self) -> int:
+        try:
+            with self.opened() as db:
+                version = column(db, "SELECT max(version) FROM stored.migrations")[0]
+        except duckdb.CatalogException:
+            raise StoreError(f"{self.path}: it is not a cytoarchive catalog") from None
+        if version > FORMAT:
+            raise StoreError(
+                f"{self.folder}: it has format {version}, and this release reads up to format "
+                f"{FORMAT}; upgrade cytoarchive"
+            )
+        return int(version)

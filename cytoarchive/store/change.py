@@ -1,0 +1,145 @@
+"""Change an archive's files and catalog together, so that a crash leaves it before or after.
+
+New files wait in `incoming/`. A journal there lists every file that is about to be placed or
+released; whenever it is found, those that the catalog does not name are deleted.
+"""
+
+import getpass
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from cytoarchive.store import files
+from cytoarchive.store.catalog import Catalog, attach
+from cytoarchive.store.sql import Db, among, column, insert
+from cytoarchive.store.views import create_views
+from cytoarchive.threads import spread
+
+NAMED_FILES = """
+    SELECT original AS name FROM stored.sources
+    UNION ALL SELECT events_file FROM stored.derived
+    UNION ALL SELECT sketch_file FROM stored.members
+"""
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc).replace(tzinfo=None, microsecond=0)
+
+
+class Change:
+    """The right to write, which one command holds at a time. Readers carry on meanwhile."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog, self.folder = catalog, catalog.folder
+        self._incoming = self.folder / "incoming"
+        self._journal = self._incoming / "journal"
+        self._staged: dict[str, Path] = {}
+        self._released: list[str] = []
+        self._entries: list[dict[str, Any]] = []
+
+    def scratch(self, suffix: str = "") -> Path:
+        """Where to write a file. Unless it is staged and committed, it is deleted."""
+        self._incoming.mkdir(exist_ok=True)
+        return self._incoming / f"{uuid.uuid4().hex}{suffix}"
+
+    def stage(self, path: Path, name: str) -> str:
+        self._staged[name] = path
+        return name
+
+    def path(self, name: str) -> Path:
+        return self._staged.get(name, self.folder / name)
+
+    def release(self, names: Iterable[str]) -> None:
+        """Have files deleted after the next commit, unless the catalog still names them."""
+        self._released += names
+
+    def log(
+        self,
+        action: str,
+        *,
+        key: str | None = None,
+        case_id: str | None = None,
+        field: str | None = None,
+        old: object = None,
+        new: object = None,
+    ) -> None:
+        old, new = (None if value is None else str(value) for value in (old, new))
+        entry = {"action": action, "key": key, "case_id": case_id, "field": field}
+        self._entries.append(entry | {"old_value": old, "new_value": new})
+
+    @contextmanager
+    def commit(self, *, erase: bool = False) -> Iterator[Db]:
+        """A transaction, kept only if it logs something. `erase` leaves no trace of deleted rows."""
+        spread(files.sync, self._staged.values())
+        with self._rewritten() if erase else self._transaction() as db:
+            yield db
+        self.settle()
+
+    def settle(self) -> None:
+        """Finish or undo the moves of files, according to the catalog."""
+        if self._journal.exists():
+            doubtful = set(self._journal.read_text().split())
+            with self.catalog.opened() as db:
+                named = column(db, f"FROM ({NAMED_FILES}) WHERE name IN {among(doubtful)}")
+            for name in doubtful - set(named):
+                path = self.folder / name
+                if path.is_file() and ".." not in name and not Path(name).is_absolute():
+                    path.unlink()
+        if self._incoming.exists():
+            shutil.rmtree(self._incoming)
+        self._staged, self._released, self._entries = {}, [], []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Db]:
+        self._place_files()
+        with self.catalog.opened(write=True) as db:
+            db.begin()
+            try:
+                yield db
+                if self._entries:
+                    self._finish(db)
+                    db.commit()
+            finally:
+                with suppress(Exception):  # nothing is left to roll back after a commit
+                    db.rollback()
+
+    @contextmanager
+    def _rewritten(self) -> Iterator[Db]:
+        """Deleted text survives in DuckDB's free space, so the rest is copied to a new file."""
+        fresh = self.scratch(".duckdb")
+        self._place_files()
+        with self.catalog.opened(write=True) as db:
+            db.execute("CHECKPOINT archive; COPY FROM DATABASE archive TO memory; USE memory")
+            db.execute("DETACH archive")
+            yield db
+            self._finish(db)
+            attach(db, fresh, "fresh", write=True)
+            db.execute("COPY FROM DATABASE memory TO fresh; CHECKPOINT fresh; DETACH fresh")
+            files.sync(fresh)
+            fresh.replace(self.catalog.path)
+            files.sync(self.folder)
+
+    def _finish(self, db: Db) -> None:
+        stamp: dict[str, Any] = {"logged_at": now(), "actor": None}
+        with suppress(OSError, KeyError):  # an account without a name
+            stamp["actor"] = getpass.getuser()
+        insert(db, "stored.audit", [entry | stamp for entry in self._entries])
+        create_views(db, self.folder)
+
+    def _place_files(self) -> None:
+        if not self._staged and not self._released:
+            return
+        self._incoming.mkdir(exist_ok=True)
+        self._journal.write_text("\n".join([*self._staged, *self._released, ""]))
+        spread(files.sync, [self._journal, self._incoming, self.folder])
+        folders = {(self.folder / name).parent for name in self._staged}
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, path in self._staged.items():
+            path.replace(self.folder / name)
+        spread(files.sync, {self.folder, *folders, *(folder.parent for folder in folders)})
+        self._staged = {}

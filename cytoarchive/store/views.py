@@ -1,0 +1,82 @@
+"""Fill in `schema/views.sql` for the columns that the archive has now."""
+
+import math
+import zlib
+from pathlib import Path
+from string import Template
+
+from cytoarchive.cytometry.markers import marker_order
+from cytoarchive.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
+from cytoarchive.errors import StoreError
+from cytoarchive.store.sql import SCHEMA, Db, column, literal, quoted
+
+NO_EVENTS = "events/none.parquet"
+
+
+def field_id(name: str) -> int:
+    """A column's Parquet field id: the same in every file, with nothing to look up."""
+    return zlib.crc32(name.lower().encode()) >> 1
+
+
+def create_views(db: Db, folder: Path) -> None:
+    named = db.execute(
+        "SELECT name, bool_or(compared_as IS NOT NULL) FROM stored.channels GROUP BY name"
+    ).fetchall()
+    named.sort(key=lambda row: (not row[1], marker_order(row[0]), row[0]))
+    channels: dict[str, str] = {}
+    for name, _ in named:
+        channels.setdefault(name.lower(), name)
+    populations = column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY ALL")
+    types = {"event": "BIGINT"} | dict.fromkeys(channels.values(), "FLOAT")
+    types |= dict.fromkeys(populations, "BOOLEAN")
+    text = Template((SCHEMA / "views.sql").read_text(encoding="utf-8")).substitute(
+        no_events=NO_EVENTS,
+        event_schema=_event_schema(types),
+        **_percents(populations),
+        **_scales(list(channels.values())),
+        **_logicle(),
+        top_per_cofactor=TOP_PER_COFACTOR,
+    )
+    db.execute(f"SET VARIABLE event_files = map {{'': {literal(folder / NO_EVENTS)}}}")
+    db.execute(text)
+
+
+def _event_schema(types: dict[str, str]) -> str:
+    fields = {field_id(name): name for name in types}
+    if lost := set(types) - set(fields.values()):
+        raise StoreError(f"the column '{lost.pop()}' has another's Parquet field id; rename it")
+    entries = (
+        f"{id}: {{name: {literal(name)}, type: '{types[name]}', default_value: NULL}}"
+        for id, name in fields.items()
+    )
+    return f"map {{{', '.join(entries)}}}"
+
+
+def _percents(populations: list[str]) -> dict[str, str]:
+    sample, case = "", ""
+    for name in populations:
+        only, label = f"FILTER (population = {literal(name)})", quoted(f"{name}_pct")
+        sample += f", max(percent) {only} AS {label}"
+        case += f", 100 * sum(count) {only} / nullif(sum(n_events) {only}, 0) AS {label}"
+    return {"sample_percents": sample, "case_percents": case}
+
+
+def _scales(channels: list[str]) -> dict[str, str]:
+    scales, scaled = "", ""
+    for i, name in enumerate(channels):
+        only = f"FILTER (lower(name) = lower({literal(name)}))"
+        scales += f", max(scale) {only} AS scale_{i}, max(top) {only} AS top_{i}"
+        scaled += f", on_scale(e.{quoted(name)}, s.scale_{i}, s.top_{i}) AS {quoted(name)}"
+    return {"scales": scales, "scaled_columns": scaled}
+
+
+def _logicle() -> dict[str, str]:
+    """Parks et al. 2006: above its zero, x / top = a·exp(b·y) - c·exp(-d·y) + c - a."""
+    zero, b = LOGICLE["w"] / LOGICLE["m"], LOGICLE["m"] * math.log(10)
+    d = b
+    for _ in range(200):
+        d = (d + b * math.exp(-zero * (b + d) / 2)) / 2
+    ratio, end = (b / d) ** 2, 1 - zero
+    a = 1 / (math.exp(b * end) - ratio * math.exp(-d * end) + ratio - 1)
+    constants = {"zero": zero, "a": a, "b": b, "c": a * ratio, "d": d}
+    return {f"logicle_{name}": f"{value:.15e}" for name, value in constants.items()}

@@ -1,0 +1,157 @@
+"""Everything that is derived from one sample alone: its Parquet file, sketch and catalog rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cytoarchive.cytometry import quality
+from cytoarchive.cytometry.cleanup import cleanup_rules
+from cytoarchive.cytometry.markers import Rules
+from cytoarchive.fine.sketch import MIN_EVENTS
+from cytoarchive.formats.keywords import acquisition, tube_names
+from cytoarchive.store import files
+from cytoarchive.store.change import Change
+from cytoarchive.store.indexes import ALL, Arrival, Scope
+from cytoarchive.store.parquet import Chunk, write_events
+from cytoarchive.store.sql import Db, among, column, insert
+from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.survey import Survey
+from cytoarchive.workflows.tube import Tube, panel_id, treat
+
+TABLES = ("derived", "channels", "populations")
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Derived:
+    key: str
+    rows: dict[str, list[Row]]  # for each of TABLES
+    files: dict[str, Any]  # name in the archive -> where it waits
+    arrivals: list[Arrival]
+    notes: list[str]
+
+    def stage(self, change: Change) -> None:
+        for name, path in self.files.items():
+            change.stage(path, name)
+
+
+def derive(change: Change, survey: Survey, recipe: Recipe, rules: Rules) -> Derived:
+    tube, key = treat(survey, recipe, rules), survey.key
+    role = recipe.role or _role(tube)
+    path = change.scratch(".parquet")
+    counts: Counter[str] = Counter()
+    write_events(path, _columns(tube, counts))
+    non_finite = counts.pop("", 0) > 0
+    events_file = files.derived_name("events", key, path)
+    waiting, arrivals, notes = {events_file: path}, [], list(tube.notes)
+    if role != "specimen":
+        notes.append(f"it is a control ({role}), and is nobody's neighbour; see `correct --role`")
+    elif sketch := tube.sketch():
+        np.save(path := change.scratch(".npy"), sketch.to_array())
+        waiting[name := files.derived_name("sketches", key, path)] = path
+        scope = Scope(panel_id(tube.markers), tube.transform, ALL, tuple(tube.markers))
+        arrivals.append(Arrival(scope, key, name))
+    else:
+        notes.append(f"it has under {MIN_EVENTS} usable events, and is nobody's neighbour")
+    channels = _channel_rows(tube)
+    sample = _sample_row(tube, channels) | {"tube_role": role, "non_finite": non_finite}
+    rows = {
+        "derived": [sample | {"recipe": recipe.to_json(), "events_file": events_file}],
+        "channels": channels,
+        "populations": [{"population": p, "count": n, "source": "rule"} for p, n in counts.items()],
+    }
+    keyed = {table: [row | {"key": key} for row in rows[table]] for table in TABLES}
+    return Derived(key, keyed, waiting, arrivals, notes)
+
+
+def save_derived(db: Db, samples: list[Derived]) -> None:
+    for table in TABLES:
+        insert(db, f"stored.{table}", [row for sample in samples for row in sample.rows[table]])
+
+
+def delete_derived(db: Db, keys: set[str]) -> None:
+    for table in TABLES:
+        db.execute(f"DELETE FROM stored.{table} WHERE key IN {among(keys)}")
+
+
+def derived_files(db: Db, keys: set[str]) -> list[str]:
+    tables = "SELECT key, events_file FROM stored.derived UNION ALL SELECT key, sketch_file"
+    return column(db, f"SELECT #2 FROM ({tables} FROM stored.members) WHERE key IN {among(keys)}")
+
+
+def with_role_of_file(recipe: Recipe, file_stem: str) -> Recipe:
+    """A file's name may not be kept, so what it says of the tube goes into the recipe."""
+    return replace(recipe, role=recipe.role or quality.role_named([file_stem]))
+
+
+def _role(tube: Tube) -> quality.Role:
+    if named := quality.role_named(tube_names(tube.survey.data_set.keywords)):
+        return named
+    forward = tube.naming.compared.get("FSC")
+    if forward is None or not tube.naming.by_detector or tube.transform == "none":
+        return "specimen"
+    return "beads" if quality.looks_like_beads(tube.subsample[forward]) else "specimen"
+
+
+def _columns(tube: Tube, counts: Counter[str]) -> Iterator[Chunk]:
+    """The columns of `events`. Counts each population, and values that are not finite under ''."""
+    linear_values = tube.transform != "none"
+    rules = cleanup_rules(tube.subsample, tube.naming, tube.scales) if linear_values else {}
+    names, start = [name.column for name in tube.naming.names], 0
+    for linear in tube.chunks():
+        with np.errstate(over="ignore", invalid="ignore"):
+            members = {name: rule(linear) for name, rule in rules.items()}
+        counts.update({name: int(np.count_nonzero(inside)) for name, inside in members.items()})
+        counts[""] += not np.isfinite(linear).all()
+        event = np.arange(start, start := start + linear.shape[1], dtype=np.int64)
+        yield {"event": event, **dict(zip(names, linear, strict=True)), **members}
+
+
+def _channel_rows(tube: Tube) -> list[Row]:
+    spills = np.eye(len(tube.channels))
+    at = tube.compensation.positions
+    if at:
+        spills[np.ix_(at, at)] = tube.compensation.spillover
+    rows = []
+    for i, (channel, name) in enumerate(zip(tube.channels, tube.naming.names, strict=True)):
+        scale = tube.scales[i]
+        bounded = scale.function != "none" and name.kind != "mass"
+        piled = quality.saturated_share(tube.survey.subsample[i], channel) if bounded else None
+        rows.append(
+            {"position": i + 1, "detector": channel.name, "label": channel.label or None}
+            | {"name": name.column, "kind": name.kind, "compared_as": name.compared_as}
+            | {
+                "scale": scale.function,
+                "top": None if scale.function == "none" else float(scale.top),
+            }
+            | {"voltage": channel.voltage, "saturated_pct": None if piled is None else 100 * piled}
+            | {"spillover": spills[i].tolist() if i in at else None}
+        )
+    return rows
+
+
+def _sample_row(tube: Tube, channels: list[Row]) -> Row:
+    data_set = tube.survey.data_set
+    acquired = acquisition(data_set.keywords)
+    clock = next((i for i, name in enumerate(tube.naming.names) if name.kind == "time"), None)
+    piles = [(c["saturated_pct"], c["kind"]) for c in channels if c["compared_as"]]
+    return {
+        "panel_id": panel_id(tube.markers),
+        "markers": tube.markers,
+        "n_events": data_set.n_events,
+        "fcs_instrument": acquired.instrument,
+        "fcs_serial": acquired.serial,
+        "fcs_date": acquired.date,
+        "fcs_version": data_set.version,
+        "transform": tube.transform,
+        "compensation": tube.compensation.state,
+        "few_events": data_set.n_events < quality.FEW_EVENTS,
+        "saturated": any(pct > 100 * quality.SATURATED_SHARE[kind] for pct, kind in piles if pct),
+        "unstable_flow": None if clock is None else quality.unstable_flow(tube.subsample[clock]),
+        "uncompensated": tube.compensation.state in ("missing", "unusable"),
+        "repaired_offsets": data_set.repaired,
+        "unnamed_markers": tube.naming.by_detector,
+    }

@@ -1,0 +1,112 @@
+"""Find the files under the paths given, and match them with a sheet's rows."""
+
+import hashlib
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cytoarchive.errors import InputError, listed
+from cytoarchive.formats.sheet import Sheet
+from cytoarchive.store.catalog import CATALOG
+
+ABSOLUTE = re.compile(r"/|[a-z]:/")
+TAILS = 6  # the most folders that a relative path in a sheet is matched by, the root's aside
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    root: Path  # the folder that was given, or the file's own
+    named: bool  # it was given by name, not met in a folder
+    error: str | None = None  # why a folder cannot be listed
+
+
+@dataclass(frozen=True)
+class Names:
+    """Digests of a file's names. A sheet can find it by them, but they give no surname away."""
+
+    secret: str
+
+    def of_file(self, found: Found) -> list[str]:
+        whole = _normal(str(found.path.absolute()))
+        parts = whole.split("/")
+        tails = ["/".join(parts[-n:]) for n in range(1, min(len(parts), TAILS + 2))]
+        under_root = _normal(str(found.path.relative_to(found.root)))
+        names = [f"whole:{whole}", f"root:{under_root}", *(f"tail:{tail}" for tail in tails)]
+        names += [f"bare:{posixpath.splitext(tail)[0]}" for tail in tails[:2]]
+        return [self._digest(name) for name in names]
+
+    def match(self, sheet: Sheet, files: Mapping[str, list[str]]) -> dict[int, list[str]]:
+        """For each row that names a file, those of `files` (by their digests) that it may mean."""
+        known: dict[str, list[str]] = {}
+        for file, digests in files.items():
+            for digest in digests:
+                known.setdefault(digest, []).append(file)
+        cells = {row: _normal(cell) for row, cell in enumerate(sheet.ids["file"]) if cell}
+        # Paths from another machine count from the folder that they share.
+        folders = [cell.split("/")[:-1] for cell in cells.values() if ABSOLUTE.match(cell)]
+        shared = len(os.path.commonprefix(folders)) if folders else 0
+        base = _normal(str(sheet.path.absolute().parent))
+        matches = {}
+        for row, cell in cells.items():
+            absolute = ABSOLUTE.match(cell)
+            whole = cell if absolute else posixpath.normpath(f"{base}/{cell}")
+            tail = (
+                "/".join(cell.split("/")[shared:]) if absolute else re.sub(r"^(\.\./)+", "", cell)
+            )
+            names = [f"whole:{whole}", f"root:{tail}", f"tail:{tail}", f"bare:{tail}"]
+            if absolute and exists_beside(sheet, row):
+                names = names[:1]
+            hits = (known.get(self._digest(name)) for name in names)
+            matches[row] = next(filter(None, hits), [])
+        return matches
+
+    def _digest(self, name: str) -> str:
+        return hashlib.sha256(f"{self.secret}{name}".encode(errors="replace")).hexdigest()[:16]
+
+
+def discover(paths: Iterable[Path]) -> list[Found]:
+    """Each file once, in a fixed order. Hidden files, and archives within a folder, are left."""
+    found: dict[str, Found] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        for file in _walk(path) if path.is_dir() else [Found(path, path.parent, named=True)]:
+            found.setdefault(os.path.normpath(file.path.absolute()), file)
+    return list(found.values())
+
+
+def exists_beside(sheet: Sheet, row: int) -> bool:
+    cell = (sheet.ids["file"][row] or "").replace("\\", "/")
+    return os.path.isfile(sheet.path.parent / cell)  # noqa: PTH113 - it raises on no bad name
+
+
+def ambiguous(sheet: Sheet, row: int, candidates: Iterable[object]) -> InputError:
+    return InputError(
+        f"{sheet.path}: row {sheet.rows[row]}: '{sheet.ids['file'][row]}' could be any of "
+        f"{listed(candidates)}; give its folder too"
+    )
+
+
+def _walk(root: Path) -> Iterator[Found]:
+    errors: list[OSError] = []
+    seen: set[Path] = set()
+    for folder, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
+        real = Path(folder).resolve()
+        if real in seen or CATALOG in names:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(name for name in names if not name.startswith(".")):
+            yield Found(Path(folder, name), root, named=False)
+    for error in errors:
+        yield Found(Path(error.filename), root, named=True, error=error.strerror)
+
+
+def _normal(path: str) -> str:
+    return posixpath.normpath(unicodedata.normalize("NFC", path).casefold().replace("\\", "/"))

@@ -1,0 +1,245 @@
+"""Keep each index current as samples arrive and leave.
+
+An arrival gets its own row and enters the lists of those it is near; nothing else is recomputed.
+The scale, codebook and map depend on the data, so they are fitted again when the index has
+doubled, when many samples fall outside the codebook, or when one that they were fitted on leaves.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.fine.density import DEFAULT_BANDWIDTH, Bandwidth, Density, Space, pooled_sd
+from cytoarchive.fine.divergence import divergences
+from cytoarchive.fine.embedding import Map
+from cytoarchive.fine.neighbors import least_ratio, shortlisted
+from cytoarchive.fine.signature import Signatures, fit_codebook, signature
+from cytoarchive.progress import Progress, tracked
+from cytoarchive.store.change import Change
+from cytoarchive.store.indexes import (
+    Arrival,
+    Index,
+    K,
+    Members,
+    Scope,
+    load_indexes,
+    load_members,
+    load_sketch,
+    parse_bandwidth,
+)
+from cytoarchive.store.sql import Db, among, column, insert, literal
+from cytoarchive.store.store import setting
+from cytoarchive.threads import spread
+
+LANDMARKS = 256  # the first by key, which is a random choice that ignores the order of arrival
+STRAY_MISFIT = 2  # times that of the worst-fitting landmarks
+STRAYS = 5, 0.1  # this many, and this share of the index, call for a new fit
+MOST_ENTERED = 256  # lists that one arrival is tried in
+CACHED_DENSITIES = 4096
+
+Pairs = dict[tuple[int, int], float]  # by position, the lower first
+
+
+@dataclass(frozen=True)
+class Update:
+    """Worked out before the transaction, so that the catalog is held only to save it."""
+
+    scope: Scope
+    leaving: Collection[str] | None  # None: everything, because the index is new or refitted
+    index: list[dict[str, Any]] = field(default_factory=list)
+    members: list[dict[str, Any]] = field(default_factory=list)
+    neighbors: list[dict[str, Any]] = field(default_factory=list)
+
+    def save(self, db: Db) -> None:
+        mine = f"index_id = {literal(self.scope.id)}"
+        if self.leaving is None:
+            for table in ("indexes", "members", "neighbors"):
+                db.execute(f"DELETE FROM stored.{table} WHERE {mine}")
+        elif self.leaving:
+            gone = among(set(self.leaving))
+            db.execute(f"""
+                DELETE FROM stored.members WHERE {mine} AND key IN {gone};
+                DELETE FROM stored.neighbors WHERE {mine} AND (key IN {gone} OR neighbor_key IN {gone})
+            """)
+        for table, rows in (("indexes", self.index), ("members", self.members)):
+            insert(db, f"stored.{table}", rows)
+        changed = f"{mine} AND key IN {among({row['key'] for row in self.neighbors})}"
+        db.execute(f"CREATE TEMP TABLE lists AS FROM stored.neighbors WHERE {changed}")
+        insert(db, "lists", self.neighbors)
+        db.execute(f"""
+            DELETE FROM stored.neighbors WHERE {changed};
+            INSERT INTO stored.neighbors
+            FROM (SELECT index_id, key, neighbor_key, min(divergence) AS d FROM lists GROUP BY ALL)
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY d, neighbor_key) <= {K}
+            ORDER BY key, d;
+            DROP TABLE lists
+        """)
+
+
+def plan_updates(
+    change: Change,
+    arrivals: list[Arrival],
+    leaving: set[str],
+    progress: Progress,
+    refit_with: Bandwidth | None = None,
+) -> list[Update]:
+    """A sample that is derived again both leaves and arrives."""
+    with change.catalog.opened() as db:
+        indexes = load_indexes(db)
+        bandwidth = refit_with or archive_bandwidth(db)
+        left = column(db, f"SELECT index_id FROM stored.members WHERE key IN {among(leaving)}")
+    arriving: dict[Scope, dict[str, str]] = {s: {} for s in indexes if refit_with or s.id in left}
+    for arrival in sorted(arrivals, key=lambda arrival: arrival.key):
+        arriving.setdefault(arrival.scope, {})[arrival.key] = arrival.sketch_file
+    updates = []
+    for scope, new in sorted(arriving.items(), key=lambda item: item[0].id):
+        index, update = indexes.get(scope), None
+        if index:
+            with change.catalog.opened() as db:
+                members, reach = load_members(db, scope), _reach(db, scope, leaving)
+            if not refit_with:
+                update = _extend(index, members, reach, new, leaving, change.path, progress)
+            known = zip(members.keys, members.sketch_files, strict=True)
+            new = {key: name for key, name in known if key not in leaving} | new
+        updates.append(update or _fit(scope, new, bandwidth, change.path, progress))
+    return updates
+
+
+def archive_bandwidth(db: Db) -> Bandwidth:
+    return parse_bandwidth(setting(db, "bandwidth") or str(DEFAULT_BANDWIDTH))
+
+
+def _reach(db: Db, scope: Scope, leaving: set[str]) -> dict[str, float | None]:
+    """The divergence of each full list's last neighbour; None for a list that loses one."""
+    return dict(
+        db.execute(f"""
+            SELECT key, CASE WHEN bool_or(neighbor_key IN {among(leaving)}) THEN NULL
+                WHEN count(*) < {K} THEN 'inf'::DOUBLE ELSE max(divergence) END
+            FROM stored.neighbors WHERE index_id = {literal(scope.id)} GROUP BY key
+        """).fetchall()
+    )
+
+
+def _fit(
+    scope: Scope,
+    sketch_files: dict[str, str],
+    bandwidth: Bandwidth,
+    locate: Callable[[str], Path],
+    progress: Progress,
+) -> Update:
+    keys = sorted(sketch_files)
+    if not keys:
+        return Update(scope, None)
+    names = [sketch_files[key] for key in keys]
+    sketches = [load_sketch(locate(name)) for name in names[:LANDMARKS]]
+    space = Space(pooled_sd(sketches), bandwidth)
+    codebook, density = fit_codebook(sketches, space), _densities(names, space, locate)
+    signed = spread(lambda i: signature(density(i), codebook, space), range(len(keys)))
+    signatures, misfit = (
+        Signatures.stacked([s for s, _ in signed]),
+        np.array([m for _, m in signed]),
+    )
+    # A sample fits a codebook made from its own points unduly well, hence the second term.
+    stray_from = STRAY_MISFIT * max(
+        float(np.percentile(misfit[:LANDMARKS], 95)), len(space.unit) / 8
+    )
+    index = Index(scope, space, codebook, len(keys), stray_from)
+    members = Members(keys, names, signatures, np.arange(len(keys)) < LANDMARKS, misfit)
+    everyone = list(range(len(keys)))
+    reach = np.zeros(len(keys))
+    lists = _neighbor_rows(scope, members, everyone, reach, density, progress)
+    return Update(scope, None, [index.row()], _member_rows(scope, members, everyone), lists)
+
+
+def _extend(
+    index: Index,
+    old: Members,
+    reach: dict[str, float | None],
+    new: dict[str, str],
+    leaving: set[str],
+    locate: Callable[[str], Path],
+    progress: Progress,
+) -> Update | None:
+    """None if the index has to be fitted again."""
+    stays = np.array([key not in leaving for key in old.keys])
+    kept = np.flatnonzero(stays)
+    if old.landmark[~stays].any() or len(kept) + len(new) >= 2 * index.n_fitted:
+        return None
+    keys = [old.keys[i] for i in kept] + list(new)
+    names = [old.sketch_files[i] for i in kept] + list(new.values())
+    density, arrived = _densities(names, index.space, locate), list(range(len(kept), len(keys)))
+    signed = spread(lambda i: signature(density(i), index.codebook, index.space), arrived)
+    misfit = np.r_[old.misfit[kept], [m for _, m in signed]]
+    landmark = np.r_[old.landmark[kept], np.zeros(len(new), bool)]
+    strays = np.count_nonzero(misfit[~landmark] > index.stray_from)
+    if new and strays >= max(STRAYS[0], STRAYS[1] * len(keys)):
+        return None
+    signatures = Signatures.stacked([old.signatures[kept], *(s for s, _ in signed)])
+    members = Members(keys, names, signatures, landmark, misfit)
+    reaches = [reach.get(key, np.inf) for key in keys[: len(kept)]] + [None] * len(new)
+    todo = [i for i, value in enumerate(reaches) if value is None]
+    bounds = np.array([value or 0 for value in reaches])
+    lists = _neighbor_rows(index.scope, members, todo, bounds, density, progress)
+    return Update(index.scope, leaving, [], _member_rows(index.scope, members, arrived), lists)
+
+
+def _densities(
+    names: list[str], space: Space, locate: Callable[[str], Path]
+) -> Callable[[int], Density]:
+    return lru_cache(CACHED_DENSITIES)(lambda i: Density(load_sketch(locate(names[i])), space))
+
+
+def _member_rows(scope: Scope, members: Members, new: list[int]) -> list[dict[str, Any]]:
+    signatures, landmarks = members.signatures, members.signatures[members.landmark]
+    places = Map.fit(landmarks.estimates(landmarks)).place(signatures[new].estimates(landmarks))
+    return [
+        {"index_id": scope.id, "key": members.keys[i], "sketch_file": members.sketch_files[i]}
+        | {"landmark": bool(members.landmark[i]), "misfit": members.misfit[i], "x": x, "y": y}
+        | {"shares": signatures.shares[i], "logs": signatures.logs[i]}
+        for i, (x, y) in zip(new, places, strict=True)
+    ]
+
+
+def _neighbor_rows(
+    scope: Scope,
+    members: Members,
+    todo: list[int],
+    reach: NDArray,
+    density: Callable[[int], Density],
+    progress: Progress,
+) -> list[dict[str, Any]]:
+    """The lists of the samples in `todo`, and their entries in others' lists, by `reach`."""
+    known: Pairs = {}
+
+    def entries(i: int) -> list[tuple[int, int, float]]:
+        def exact(others: list[int]) -> NDArray:
+            pairs = {j: (min(i, j), max(i, j)) for j in others}
+            missing = [j for j, pair in pairs.items() if pair not in known]
+            values = divergences(density(i), [density(j) for j in missing])
+            known.update(zip((pairs[j] for j in missing), values.tolist(), strict=True))
+            return np.array([known[pair] for pair in pairs.values()])
+
+        estimates = members.signatures[i : i + 1].estimates(members.signatures)[0]
+        estimates[i] = np.inf
+        if not (found := shortlisted(estimates, exact, K)):
+            return []
+        ratio = least_ratio(np.array([*found.values()]), estimates[[*found]])
+        estimates[i] = 0
+        near = np.flatnonzero(estimates * ratio < reach)
+        near = near[np.argsort(estimates[near] / reach[near])[:MOST_ENTERED]].tolist()
+        found |= zip(near, exact(near).tolist(), strict=True)
+        own = sorted(found, key=lambda j: (found[j], members.keys[j]))[:K]
+        entered = [j for j in found if found[j] <= reach[j]]
+        return [(i, j, found[j]) for j in own] + [(j, i, found[j]) for j in entered]
+
+    keys = members.keys
+    return [
+        {"index_id": scope.id, "key": keys[i], "neighbor_key": keys[j], "divergence": value}
+        for found in tracked("Finding neighbours", entries, todo, progress)
+        for i, j, value in found
+    ]

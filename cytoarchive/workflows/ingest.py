@@ -1,0 +1,140 @@
+"""`add`: take files the whole way, from reading to neighbours, a transaction for each batch."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+from cytoarchive.errors import InputError
+from cytoarchive.formats.sheet import Sheet
+from cytoarchive.progress import Progress
+from cytoarchive.results import Outcome, Report, grouped
+from cytoarchive.store.change import Change
+from cytoarchive.store.metadata import CASES, ensure_rows
+from cytoarchive.store.sql import insert
+from cytoarchive.store.store import Store, marker_rules, setting
+from cytoarchive.threads import serial_blas, spread
+from cytoarchive.workflows import annotate
+from cytoarchive.workflows.derive import save_derived
+from cytoarchive.workflows.discover import Found, Names, ambiguous, exists_beside
+from cytoarchive.workflows.identity import Batch, Register
+from cytoarchive.workflows.index import plan_updates
+from cytoarchive.workflows.intake import Intake, Taken
+from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.regroup import regroup
+
+BATCH = 2_000  # files; a crash costs at most the work on these
+
+
+@dataclass
+class Job:
+    """One run of `add`."""
+
+    files: list[Found]
+    sheet: Sheet | None
+    recipe: Recipe
+    group_by: str | None
+    progress: Progress
+    outcomes: list[Outcome] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)  # by sample
+
+    def run(self, store: Store) -> Report:
+        with store.changing() as change, serial_blas():
+            with store.reading() as db:
+                names, rules = Names(setting(db, "secret") or ""), marker_rules(db)
+                tube_columns = annotate.check_sheet(db, self.sheet) if self.sheet else set()
+            digests = [names.of_file(found) for found in self.files]
+            rows_of, fileless = self._match(names, digests)
+            done = count(1)
+            for start in range(0, max(len(self.files), 1), BATCH):
+                with store.reading() as db:
+                    register = Register(db, self.sheet)
+                keyword = self.group_by and self.group_by.strip().upper()
+                intake = Intake(
+                    change, self.recipe, rules, keyword, register.originals, register.samples
+                )
+
+                def take(i: int, intake: Intake = intake) -> Taken:
+                    taken = intake.take(self.files[i], bool(rows_of[i]))
+                    self.progress("Reading files", next(done), len(self.files))
+                    return taken
+
+                batch, positions = Batch(), range(start, min(start + BATCH, len(self.files)))
+                for i, taken in zip(positions, spread(take, positions), strict=True):
+                    self._enter(change, register, taken, digests[i], rows_of[i], batch)
+                last = start + BATCH >= len(self.files)
+                self._commit(change, batch, fileless if last else [], tube_columns)
+        if self.recipe != Recipe() and any(o.status == "present" for o in self.outcomes):
+            self.warnings.append("options apply to new samples only; `correct` changes the others")
+        own = self.sheet.warnings if self.sheet else []
+        return Report(self.outcomes, own + grouped(self.notes) + list(dict.fromkeys(self.warnings)))
+
+    def _match(self, names: Names, digests: list[list[str]]) -> tuple[list[list[int]], list[int]]:
+        """Each file's rows of the sheet, and the rows that name no file."""
+        rows_of: list[list[int]] = [[] for _ in self.files]
+        if not (sheet := self.sheet):
+            return rows_of, []
+        matches = names.match(sheet, {str(i): own for i, own in enumerate(digests)})
+        for row, found in matches.items():
+            if len(found) > 1:
+                raise ambiguous(sheet, row, (self.files[int(i)].path for i in found))
+            if found:
+                rows_of[int(found[0])].append(row)
+            elif not exists_beside(sheet, row):
+                cause = f"there is no file '{sheet.ids['file'][row]}' among those given"
+                self.outcomes.append(annotate.refused_row(sheet, row, cause))
+        return rows_of, [row for row in range(len(sheet.rows)) if row not in matches]
+
+    def _enter(
+        self,
+        change: Change,
+        register: Register,
+        taken: Taken,
+        digests: list[str],
+        rows: list[int],
+        batch: Batch,
+    ) -> None:
+        source = str(taken.found.path).encode(errors="replace").decode()
+        if not taken.parts:
+            if not (self.sheet and taken.found.path.resolve() == self.sheet.path.resolve()):
+                detail = taken.refusal or "it holds no events"
+                self.outcomes.append(
+                    Outcome(source, "refused" if taken.refusal else "skipped", None, detail)
+                )
+            return
+        try:
+            outcomes = register.enter(taken, digests, rows, batch)
+        except InputError as error:
+            self.outcomes.append(Outcome(source, "refused", None, str(error)))
+            return
+        self.outcomes += outcomes
+        if taken.copy:
+            change.stage(taken.copy, taken.original)
+        for part, outcome in zip(taken.parts, outcomes, strict=True):
+            if part.derived and outcome.status == "added":
+                part.derived.stage(change)
+                notes = self.notes[outcome.sample_id or ""] = list(part.derived.notes)
+                if self.group_by and not part.group:
+                    notes.append(f"there is no keyword '{self.group_by}' to group by")
+                if self.sheet and any(self.sheet.ids["file"]) and not rows:
+                    notes.append(f"no row of {self.sheet.path} names the file")
+
+    def _commit(
+        self, change: Change, batch: Batch, fileless: list[int], tube_columns: set[str]
+    ) -> None:
+        arrivals = [arrival for derived in batch.derived for arrival in derived.arrivals]
+        updates = plan_updates(change, arrivals, set(), self.progress)
+        with change.commit() as db:
+            insert(db, "stored.samples", batch.samples)
+            insert(db, "stored.sources", batch.sources)
+            ensure_rows(db, CASES, [sample["case_id"] for sample in batch.samples])
+            save_derived(db, batch.derived)
+            for update in updates:
+                update.save(db)
+            for source in batch.sources:
+                change.log("add" if source["is_first"] else "add again", key=source["key"])
+            self.warnings += regroup(change, db, batch.groups, {})
+            if self.sheet:
+                links, refused = annotate.case_links(db, self.sheet, fileless)
+                self.outcomes += refused
+                links += batch.links
+                self.warnings += annotate.apply_sheet(change, db, self.sheet, links, tube_columns)

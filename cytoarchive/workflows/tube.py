@@ -1,0 +1,170 @@
+"""Decide how a data set is treated: its markers, its compensation and its scale."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.cytometry import transforms
+from cytoarchive.cytometry.channels import Channel, linearise
+from cytoarchive.cytometry.compensation import Compensation, Spillover, compensation
+from cytoarchive.cytometry.markers import Naming, Rules, name_channels
+from cytoarchive.cytometry.transforms import Scale, Transform
+from cytoarchive.errors import InputError, listed
+from cytoarchive.fine.sketch import Sketch, sketch
+from cytoarchive.formats import spillover
+from cytoarchive.formats.keywords import STATE
+from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.survey import Survey
+
+BY_DETECTOR = "no marker is named, so channels are matched by detector; `markers` can name them"
+FINAL = "the values look transformed already, and are kept as they are (transform: none)"
+OVERSHOOT = 4  # times the stated range; past it, the statement is wrong
+
+
+@dataclass(frozen=True)
+class Tube:
+    survey: Survey
+    channels: list[Channel]
+    naming: Naming
+    transform: Transform
+    compensation: Compensation
+    scales: list[Scale]
+    subsample: NDArray  # compensated and linear, as channels by events
+    notes: list[str]
+
+    @property
+    def markers(self) -> list[str]:
+        return list(self.naming.compared)
+
+    def chunks(self) -> Iterator[NDArray]:
+        """Runs of compensated, linear values, as channels by events."""
+        return (_linear(chunk, self.channels, self.compensation) for chunk in self.survey.chunks())
+
+    def sketch(self) -> Sketch | None:
+        rows = [self.scales[i](self.subsample[i]) for i in self.naming.compared.values()]
+        return sketch(np.column_stack(rows), int(self.survey.key, 16)) if rows else None
+
+
+def panel_id(markers: list[str]) -> str:
+    return hashlib.sha256("\n".join(markers).lower().encode()).hexdigest()[:8]
+
+
+def treat(survey: Survey, recipe: Recipe, rules: Rules) -> Tube:
+    notes = list(survey.data_set.notes)
+    channels = survey.channels
+    naming = name_channels(channels, {**rules, **recipe.markers})
+    notes += [BY_DETECTOR] if naming.by_detector else []
+    transform = _transform(survey, naming, recipe, notes)
+    if transform == "none":
+        channels = [replace(channel, decades=0, gain=1) for channel in channels]
+    compensated = _compensation(survey, naming, recipe, transform, notes)
+    linear = _linear(survey.subsample, channels, compensated)
+    tops = _tops(channels, naming, linear, recipe, transform, notes)
+    pairs = zip(naming.names, tops, strict=True)
+    scales = [transforms.scale_for(name.kind, top, transform) for name, top in pairs]
+    return Tube(survey, channels, naming, transform, compensated, scales, linear, notes)
+
+
+def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation) -> NDArray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        linear = linearise(stored, channels)
+        compensated.apply(linear)
+    return linear
+
+
+def _stains(naming: Naming) -> list[int]:
+    return [i for i in naming.compared.values() if naming.names[i].kind != "scatter"]
+
+
+def _transform(survey: Survey, naming: Naming, recipe: Recipe, notes: list[str]) -> Transform:
+    stains = _stains(naming)
+    if recipe.transform == "none":
+        return "none"
+    if recipe.transform == "auto" and recipe.range is None and _is_final(survey, stains):
+        notes.append(FINAL)
+        return "none"
+    if any(naming.names[i].kind == "mass" for i in stains):
+        return "mass"
+    return "logicle" if recipe.transform == "logicle" else "arcsinh"
+
+
+def _is_final(survey: Survey, stains: list[int]) -> bool:
+    if state := survey.data_set.keywords.get(STATE):
+        return state == "final"
+    channels = [survey.channels[i] for i in stains]
+    top = max((channel.range for channel in channels if channel.range), default=None)
+    log = any(channel.decades for channel in channels)
+    return not log and transforms.looks_final(survey.subsample[stains], top)
+
+
+def _compensation(
+    survey: Survey, naming: Naming, recipe: Recipe, transform: Transform, notes: list[str]
+) -> Compensation:
+    channels, keywords = survey.channels, survey.data_set.keywords
+    if spillover.is_marked_compensated(survey.data_set, channels):
+        if isinstance(recipe.spillover, Spillover):
+            notes.append("the values are compensated already, so the given matrix is not applied")
+        return Compensation("already")
+    if isinstance(recipe.spillover, Spillover):
+        return _supplied(recipe.spillover, channels, _stains(naming))
+    if recipe.spillover == "none":
+        return Compensation("off")
+    if transform == "none":
+        return Compensation("not needed")
+    if spillover.was_compensated_by_instrument(keywords, channels):
+        return Compensation("already")
+    needed = transform != "mass" and len(_stains(naming)) > 1
+    try:
+        if matrix := spillover.spillover_in(keywords, channels):
+            return compensation(matrix, channels, "from file")
+    except InputError as fault:
+        if needed:
+            notes.append(f"{fault}, so none is applied; `correct --spillover` can supply one")
+            return Compensation("unusable")
+    if needed:
+        notes.append("there is no spillover matrix; `correct --spillover` can supply one")
+    return Compensation("missing" if needed else "not needed")
+
+
+def _supplied(matrix: Spillover, channels: list[Channel], stains: list[int]) -> Compensation:
+    """A matrix may cover more detectors than a tube uses, but a misspelled name must not pass."""
+    positions = matrix.positions(channels)
+    absent = [name for name, at in zip(matrix.names, positions, strict=True) if at is None]
+    uncovered = [channels[i].name for i in stains if i not in positions]
+    if absent and uncovered:
+        raise InputError(
+            f"the spillover matrix names {listed(absent)}, where it has {listed(uncovered)}"
+        )
+    return compensation(matrix, channels, "supplied")
+
+
+def _tops(
+    channels: list[Channel],
+    naming: Naming,
+    linear: NDArray,
+    recipe: Recipe,
+    transform: Transform,
+    notes: list[str],
+) -> list[float]:
+    """The top of each channel's range: the user's, the file's where it is credible, or assumed."""
+    if transform in ("none", "mass"):
+        return [1] * len(channels)
+    if recipe.range:
+        return [recipe.range] * len(channels)
+    compared = list(naming.compared.values())
+    stated = [_stated_top(channel, row) for channel, row in zip(channels, linear, strict=True)]
+    unknown = [i for i in compared if stated[i] is None]
+    assumed = transforms.assumed_range(linear[unknown])
+    if unknown:
+        notes.append(f"the instrument's range is not stated; {assumed:,} is assumed (see --range)")
+    return [top or assumed for top in stated]
+
+
+def _stated_top(channel: Channel, linear: NDArray) -> float | None:
+    if channel.decades or not channel.top or not channel.range:
+        return channel.top
+    holds = transforms.bulk_maximum(linear[::16]) <= OVERSHOOT * channel.top
+    return channel.top if holds and transforms.is_instrument_range(channel.range) else None

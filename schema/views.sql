@@ -1,0 +1,166 @@
+-- What users query. These are made again at every change, because their columns follow the
+-- archive's markers, populations and sheets; store/views.py fills in the placeholders.
+
+CREATE OR REPLACE VIEW cases AS
+SELECT * REPLACE (coalesce(patient_id, case_id) AS patient_id) FROM stored.cases;
+
+CREATE OR REPLACE VIEW samples AS
+SELECT
+    COLUMNS(c -> c NOT IN ('key', 'recipe', 'events_file', 'markers')),
+    list_filter([
+        if(few_events, 'few_events', NULL),
+        if(saturated, 'saturated', NULL),
+        if(unstable_flow, 'unstable_flow', NULL),
+        if(uncompensated, 'uncompensated', NULL),
+        if(repaired_offsets, 'repaired_offsets', NULL),
+        if(non_finite, 'non_finite', NULL)
+    ], flag -> flag IS NOT NULL) AS quality_flags
+FROM (FROM stored.samples JOIN stored.derived USING (key) LEFT JOIN stored.tubes USING (key));
+
+CREATE OR REPLACE VIEW channels AS
+SELECT s.sample_id, c.* EXCLUDE (key) FROM stored.channels c JOIN stored.samples s USING (key);
+
+CREATE OR REPLACE VIEW panels AS
+SELECT panel_id, min(markers) AS markers, count(*) AS n_samples FROM stored.derived GROUP BY ALL;
+
+CREATE OR REPLACE VIEW populations AS
+SELECT
+    s.sample_id,
+    p.population,
+    p.count,
+    100 * p.count / nullif(d.n_events, 0) AS percent,
+    p.source
+FROM stored.populations p JOIN stored.samples s USING (key) JOIN stored.derived d USING (key);
+
+CREATE OR REPLACE VIEW cohort AS
+SELECT cases.*, tubes.* EXCLUDE (case_id)
+FROM cases LEFT JOIN (
+    FROM samples LEFT JOIN (
+        SELECT sample_id ${sample_percents} FROM populations GROUP BY sample_id
+    ) USING (sample_id)
+) tubes USING (case_id);
+
+-- A case's percentage pools the events of those of its specimen tubes that have the population.
+CREATE OR REPLACE VIEW case_cohort AS
+SELECT * REPLACE (coalesce(n_samples, 0) AS n_samples)
+FROM cases
+LEFT JOIN (
+    SELECT case_id, count(*) AS n_samples, sum(n_events)::BIGINT AS n_events
+    FROM samples GROUP BY case_id
+) USING (case_id)
+LEFT JOIN (
+    SELECT case_id ${case_percents}
+    FROM stored.populations JOIN stored.samples USING (key) JOIN stored.derived USING (key)
+    WHERE tube_role = 'specimen' GROUP BY case_id
+) USING (case_id);
+
+CREATE OR REPLACE VIEW audit AS
+SELECT a.logged_at, a.actor, a.action, s.sample_id, a.case_id, a.field, a.old_value, a.new_value
+FROM stored.audit a LEFT JOIN stored.samples s USING (key);
+
+-- FINE
+
+CREATE OR REPLACE VIEW indexes AS
+SELECT index_id, panel_id, transform, population, markers, n_samples, bandwidth, version
+FROM stored.indexes
+JOIN (SELECT index_id, count(*) AS n_samples FROM stored.members GROUP BY ALL) USING (index_id);
+
+CREATE OR REPLACE VIEW neighbors AS
+SELECT
+    i.index_id,
+    i.population,
+    s.sample_id,
+    other.sample_id AS neighbor_id,
+    row_number() OVER (
+        PARTITION BY i.index_id, i.population, s.sample_id ORDER BY n.divergence, n.neighbor_key
+    ) AS rank,
+    n.divergence
+FROM stored.neighbors n
+JOIN stored.indexes i USING (index_id)
+JOIN stored.samples s USING (key)
+JOIN stored.samples other ON other.key = n.neighbor_key;
+
+-- Computed from the signatures on demand, so nothing stored grows with the number of pairs.
+CREATE OR REPLACE VIEW kl_matrix AS
+WITH signed AS NOT MATERIALIZED (
+    SELECT index_id, key, sample_id, shares, logs, list_dot_product(shares, logs)::DOUBLE AS own
+    FROM stored.members JOIN stored.samples USING (key)
+), known AS (
+    SELECT index_id, key, neighbor_key, divergence FROM stored.neighbors
+    UNION SELECT index_id, neighbor_key, key, divergence FROM stored.neighbors
+)
+SELECT
+    i.index_id,
+    i.population,
+    a.sample_id,
+    b.sample_id AS other_id,
+    greatest(
+        a.own + b.own
+        - (list_dot_product(a.shares, b.logs)::DOUBLE + list_dot_product(b.shares, a.logs)),
+        0
+    ) AS estimate,
+    known.divergence AS exact
+FROM signed a
+JOIN signed b ON a.index_id = b.index_id AND a.key <> b.key
+JOIN stored.indexes i ON i.index_id = a.index_id
+LEFT JOIN known ON known.index_id = a.index_id AND known.key = a.key AND known.neighbor_key = b.key;
+
+CREATE OR REPLACE VIEW embedding AS
+SELECT index_id, population, sample_id, x, y
+FROM stored.members JOIN stored.indexes USING (index_id) JOIN stored.samples USING (key);
+
+-- Events. No path is stored in a view, so that the folder can be moved or copied. A connection
+-- binds them with: SET VARIABLE event_files = event_files('/path/to/archive');
+
+CREATE OR REPLACE MACRO event_files(folder) AS (
+    SELECT map(list(sample_id), list(folder || '/' || events_file))
+    FROM (
+        SELECT sample_id, events_file FROM stored.samples JOIN stored.derived USING (key)
+        UNION ALL SELECT '', '${no_events}'  -- DuckDB cannot read a list of no files
+    )
+);
+
+CREATE OR REPLACE MACRO bound_files() AS coalesce(
+    getvariable('event_files'),
+    error('first run: SET VARIABLE event_files = event_files(''/path/to/archive'')')
+);
+
+-- Columns are matched by Parquet field id, so no file is opened until its rows are needed.
+CREATE OR REPLACE VIEW events AS
+SELECT f.sample_id, e.* EXCLUDE (filename)
+FROM read_parquet(
+    map_values(bound_files()), filename = true, hive_partitioning = false, schema = ${event_schema}
+) e
+JOIN (
+    SELECT unnest(map_keys(bound_files())) AS sample_id, unnest(map_values(bound_files())) AS filename
+) f USING (filename);
+
+CREATE OR REPLACE MACRO sample_events(id) AS TABLE
+SELECT id::VARCHAR AS sample_id, *
+FROM read_parquet(
+    coalesce(map_extract(bound_files(), id::VARCHAR)[1], error('no sample ' || id)),
+    hive_partitioning = false
+);
+
+-- The common scale, as in cytometry/transforms.py. Logicle has no closed form: it is the root of
+-- its inverse, reached by Newton's method from an arcsinh of the same slope and top.
+CREATE OR REPLACE MACRO logicle_step(y, x) AS
+    y - (${logicle_a} * exp(${logicle_b} * y) - ${logicle_c} * exp(-${logicle_d} * y)
+         + ${logicle_c} - ${logicle_a} - x)
+      / (${logicle_a} * ${logicle_b} * exp(${logicle_b} * y)
+         + ${logicle_c} * ${logicle_d} * exp(-${logicle_d} * y));
+
+CREATE OR REPLACE MACRO on_scale(x, scale, top) AS CASE scale
+    WHEN 'linear' THEN x / top
+    WHEN 'arcsinh' THEN asinh(x / top * ${top_per_cofactor}) / asinh(${top_per_cofactor})
+    WHEN 'logicle' THEN ${logicle_zero} + sign(x) * list_reduce(
+        [asinh(abs(x) / top / ${logicle_a} / 2) / ${logicle_b}, abs(x) / top, abs(x) / top, abs(x) / top],
+        (y, size) -> logicle_step(y, size)
+    )
+    ELSE x
+END::FLOAT;
+
+CREATE OR REPLACE VIEW scaled_events AS
+SELECT e.* REPLACE (e.event AS event ${scaled_columns})
+FROM events e
+JOIN (SELECT sample_id ${scales} FROM channels GROUP BY sample_id) s USING (sample_id);
