@@ -1,11 +1,13 @@
 """What the archive's methods return, where that is not a table."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from cytoarchive.errors import InputError, listed
 
-Status = Literal["added", "present", "duplicate", "skipped", "refused", "annotated", "rebuilt"]
+Status = Literal[
+    "added", "present", "duplicate", "skipped", "refused", "annotated", "rebuilt", "exported"
+]
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,18 @@ class Matches:
 class Removal:
     sample_ids: list[str]
     case_ids: list[str]
+
+
+@dataclass(frozen=True)
+class Info:
+    format: int
+    patients: int
+    cases: int
+    samples: int
+    events: int
+    panels: list[dict[str, Any]]
+    diagnoses: list[dict[str, Any]]
+    flags: list[dict[str, Any]]
 
 
 def grouped(notes: dict[str, list[str]]) -> list[str]:

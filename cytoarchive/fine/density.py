@@ -80,7 +80,9 @@ def pooled_sd(sketches: Sequence[Sketch]) -> NDArray:
     sizes = np.array([sketch.centres.magnitude() for sketch in sketches])
     usual = np.percentile(sizes, 50, axis=0, method="lower")
     wildness = np.median(sizes / usual, axis=1)
-    sketches = [sketches[i] for i in np.flatnonzero(wildness < WILD * wildness.min().clip(1))]
+    sketches = [
+        sketches[i] for i in np.flatnonzero(wildness < WILD * wildness.min().clip(1)).tolist()
+    ]
     points = np.concatenate([sketch.centres.points for sketch in sketches])
     weights = np.concatenate([sketch.centres.weights for sketch in sketches]) / len(sketches)
     for values in points.T:

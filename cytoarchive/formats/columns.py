@@ -33,8 +33,12 @@ Readings = dict[str, dict[Any, Any]]  # a cell's text -> each way to read it -> 
 class Spelling:
     """How to read what the table itself leaves open."""
 
-    date_order: dates.Order | None = None
+    date_order: str | None = None
     decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.date_order not in (None, *dates.ORDERS) or self.decimal not in (None, *NUMBER):
+            raise InputError("the date order is dmy, mdy or ymd, and the decimal mark is . or ,")
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,22 @@ def from_array(values: Any, channels: Sequence[str] | None = None) -> DataSet:
     return _data_set(names, events)
 
 
+def write_with_sheet(folder: Path, data_set: DataSet, sample_id: str) -> tuple[Path, Path]:
+    """A Parquet file to stand as an array's original, and a sheet that gives it its id."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    file, sheet = folder / "events.parquet", folder / "sheet.csv"
+    labels = (data_set.keywords[f"$P{n}S"] for n in range(1, len(data_set.channels) + 1))
+    names = [
+        " :: ".join(filter(None, pair)) for pair in zip(data_set.channels, labels, strict=True)
+    ]
+    pq.write_table(pa.table(list(data_set.values.T), names=names), file)
+    quoted = sample_id.replace('"', '""')
+    sheet.write_text(f'file,sample_id\n{file.name},"{quoted}"\n', encoding="utf-8")
+    return file, sheet
+
+
 def looks_like_events(path: Path) -> bool:
     """Whether a file met in a folder is events, and not a sheet, labels or a spillover matrix."""
     try:

@@ -32,7 +32,13 @@ class Sheet:
     warnings: list[str]
 
 
-def read_sheet(path: Path, spelling: Spelling, worksheet: str | None = None) -> Sheet:
+def read_sheet(
+    path: Path,
+    date_order: str | None = None,
+    decimal: str | None = None,
+    worksheet: str | None = None,
+) -> Sheet:
+    spelling = Spelling(date_order, decimal)
     with reading(path):
         cells, header = _table(read_tables(path), worksheet)
         names = _names(header.cells)

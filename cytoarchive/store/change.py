@@ -73,7 +73,7 @@ class Change:
 
     @contextmanager
     def commit(self, *, erase: bool = False) -> Iterator[Db]:
-        """A transaction, kept only if it logs something. `erase` leaves no trace of deleted rows."""
+        """A transaction, kept only if it logs something. `erase` leaves no trace of deletions."""
         spread(files.sync, self._staged.values())
         with self._rewritten() if erase else self._transaction() as db:
             yield db

@@ -1,4 +1,4 @@
-"""Write a sheet's typed columns into `stored.cases` or `stored.tubes`, logging what they replace."""
+"""Write a sheet's columns into `stored.cases` or `stored.tubes`, logging what they replace."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

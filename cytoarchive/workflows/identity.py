@@ -114,8 +114,8 @@ class Register:
             default = what == "case_id" and value == known.sample_id
             if given[what] and value and not default and value != given[what]:
                 raise InputError(
-                    f"it has the same events as sample {known.sample_id}, whose {what} is '{value}', "
-                    f"not '{given[what]}'; if that is wrong, change it with `annotate`"
+                    f"it has the same events as sample {known.sample_id}, whose {what} is "
+                    f"'{value}', not '{given[what]}'; if that is wrong, change it with `annotate`"
                 )
 
     def _new(

@@ -64,7 +64,8 @@ class Update:
             gone = among(set(self.leaving))
             db.execute(f"""
                 DELETE FROM stored.members WHERE {mine} AND key IN {gone};
-                DELETE FROM stored.neighbors WHERE {mine} AND (key IN {gone} OR neighbor_key IN {gone})
+                DELETE FROM stored.neighbors
+                WHERE {mine} AND (key IN {gone} OR neighbor_key IN {gone})
             """)
         for table, rows in (("indexes", self.index), ("members", self.members)):
             insert(db, f"stored.{table}", rows)

@@ -60,11 +60,9 @@ class Intake:
         except (InputError, OSError) as error:
             return Taken(found, refusal=getattr(error, "strerror", None) or str(error))
         groups = [d.keywords.get(self.group_by or "") or None for d in data_sets]
-        if known := self.originals.get(original):
-            if len(known) == len(data_sets):
-                return Taken(
-                    found, original, None, [Part(i, key, None, groups[i]) for i, key in known]
-                )
+        known = self.originals.get(original, [])
+        if len(known) == len(data_sets):
+            return Taken(found, original, None, [Part(i, key, None, groups[i]) for i, key in known])
         recipe, parts = with_role_of_file(self.recipe, path.stem), []
         try:
             for position, data_set in enumerate(data_sets):

@@ -1,0 +1,3 @@
+from cytoarchive.cli import main
+
+main()

@@ -1,0 +1,228 @@
+"""The Archive: whatever the command line does. Each method imports its workflow when called."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cytoarchive.errors import InputError
+from cytoarchive.progress import Progress, silent
+from cytoarchive.results import Info, Matches, PartlyRefused, Removal, Report
+from cytoarchive.store.query import Parameters, executed
+from cytoarchive.store.store import Store
+from cytoarchive.workflows.selection import Selection
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from cytoarchive.formats.dataset import DataSet
+
+File = str | PathLike[str]
+Ids = Sequence[str]
+
+
+class Archive:
+    """A folder of cases. It holds nothing open, so threads and processes can share the folder.
+
+    `progress` is called with what is being done, how much is done, and out of how much.
+    """
+
+    def __init__(self, path: File, *, progress: Progress = silent) -> None:
+        self.path, self._progress = Path(path).expanduser().absolute(), progress
+
+    def __repr__(self) -> str:
+        return f"Archive({str(self.path)!r})"
+
+    def add(
+        self,
+        *paths: File | Sequence[File],
+        cases: File | None = None,
+        transform: str | None = None,
+        spillover: File | None = None,
+        range: float | None = None,
+        group_by: str | None = None,
+        date_order: str | None = None,
+        decimal: str | None = None,
+        worksheet: str | None = None,
+    ) -> Report:
+        """Add files and folders. If some are refused, the rest stay and PartlyRefused is raised."""
+        from cytoarchive.formats.sheet import read_sheet
+        from cytoarchive.workflows.discover import discover
+        from cytoarchive.workflows.ingest import Job
+        from cytoarchive.workflows.recipe import Recipe, choices
+
+        recipe = Recipe(**choices(transform, spillover, range))
+        sheet = read_sheet(Path(cases), date_order, decimal, worksheet) if cases else None
+        job = Job(discover(map(Path, _flat(paths))), sheet, recipe, group_by, self._progress)
+        return _complete(job.run(Store(self.path, create=True)))
+
+    def add_events(
+        self, sample_id: str, values: Any, channels: Ids | None = None, **options: Any
+    ) -> Report:
+        """Add events by channels: an array with its names, or a data frame. Options as in `add`."""
+        from cytoarchive.formats.event_table import from_array, write_with_sheet
+
+        with tempfile.TemporaryDirectory() as folder:
+            file, sheet = write_with_sheet(Path(folder), from_array(values, channels), sample_id)
+            return self.add(file, cases=sheet, **options)
+
+    def annotate(
+        self,
+        sheet: File,
+        *,
+        date_order: str | None = None,
+        decimal: str | None = None,
+        worksheet: str | None = None,
+    ) -> Report:
+        """Update cases from a sheet, regrouping tubes as it says and logging the old values."""
+        from cytoarchive.formats.sheet import read_sheet
+        from cytoarchive.workflows.annotate import annotate
+
+        rows = read_sheet(Path(sheet), date_order, decimal, worksheet)
+        return _complete(annotate(Store(self.path, create=True), rows))
+
+    def lookup(
+        self,
+        *tubes: File | DataSet | Sequence[File | DataSet],
+        k: int = 10,
+        where: str | None = None,
+        population: str = "all",
+        exact: bool = False,
+        spillover: File | None = None,
+    ) -> Matches:
+        """The nearest cases to the tubes of one new case. Nothing is stored."""
+        from cytoarchive.workflows.recipe import choices
+        from cytoarchive.workflows.search import Options, lookup
+
+        given = [Path(t) if isinstance(t, str | PathLike) else t for t in _flat(tubes)]
+        options = Options(k, where, population, exact)
+        return lookup(Store(self.path), given, choices(spillover=spillover), options)
+
+    def similar(
+        self,
+        id: str,
+        *,
+        k: int = 10,
+        where: str | None = None,
+        population: str = "all",
+        exact: bool = False,
+    ) -> Matches:
+        """The nearest cases to an archived sample or case."""
+        from cytoarchive.workflows.search import Options, similar
+
+        return similar(Store(self.path), id, Options(k, where, population, exact))
+
+    def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
+        """Run one query. It cannot change the archive or read outside it."""
+        with self.sql_batches(query, parameters) as batches:
+            return batches.read_all()
+
+    @contextmanager
+    def sql_batches(
+        self, query: str, parameters: Parameters = None
+    ) -> Iterator[pa.RecordBatchReader]:
+        """As `sql`, for results too large for memory."""
+        with executed(Store(self.path), query, parameters) as db:
+            yield db.to_arrow_reader(100_000)
+
+    def info(self) -> Info:
+        from cytoarchive.workflows.info import info
+
+        return info(Store(self.path))
+
+    def map(
+        self,
+        output: File,
+        *,
+        color: str = "diagnosis",
+        population: str = "all",
+        panel: str | None = None,
+        where: str | None = None,
+    ) -> list[str]:
+        """Draw the FINE map as PNG, SVG or PDF, coloured by a column. Returns any warnings."""
+        from cytoarchive.reports.map import draw_map
+
+        return draw_map(Store(self.path), Path(output), color, population, panel, where)
+
+    def markers(self, *, samples: Ids = (), where: str | None = None) -> pa.Table:
+        """How each detector and label was named, and in how many samples."""
+        from cytoarchive.workflows.info import marker_query
+
+        return self.sql(marker_query(Store(self.path), Selection(samples, where=where)))
+
+    def set_markers(
+        self, names: Mapping[str, str], *, samples: Ids = (), where: str | None = None
+    ) -> Report:
+        """Give labels or detectors their markers: `-` for unused, or empty to drop the rule."""
+        from cytoarchive.workflows.rebuild import set_markers
+
+        return set_markers(Store(self.path), names, Selection(samples, where=where), self._progress)
+
+    def correct(
+        self,
+        *,
+        samples: Ids = (),
+        where: str | None = None,
+        transform: str | None = None,
+        spillover: File | None = None,
+        range: float | None = None,
+        role: str | None = None,
+    ) -> Report:
+        """Treat samples differently, starting again from their originals."""
+        from cytoarchive.workflows.rebuild import correct
+        from cytoarchive.workflows.recipe import choices
+
+        given = choices(transform, spillover, range, role)
+        return correct(Store(self.path), Selection(samples, where=where), given, self._progress)
+
+    def reindex(self, *, bandwidth: float | str | None = None) -> Report:
+        """Rebuild all that is derived. `bandwidth` is in pooled SDs, or `maximal`, and is kept."""
+        from cytoarchive.workflows.rebuild import reindex
+
+        return reindex(Store(self.path), bandwidth, self._progress)
+
+    def export(
+        self,
+        folder: File,
+        *,
+        format: str = "fcs",
+        samples: Ids = (),
+        cases: Ids = (),
+        where: str | None = None,
+        population: str | None = None,
+        identified: bool = False,
+        scaled: bool = False,
+        columns: Ids = (),
+    ) -> Report:
+        """Write de-identified `fcs`, `parquet`, `csv` or `anndata`; or each `original`."""
+        from cytoarchive.workflows.export import Export
+
+        export = Export(Path(folder), format, population, identified, scaled, columns)
+        return export.run(Store(self.path), Selection(samples, cases, where=where), self._progress)
+
+    def remove(
+        self, *, samples: Ids = (), cases: Ids = (), patients: Ids = (), dry_run: bool = False
+    ) -> Removal:
+        """Erase for good: files, rows, logged values, and their place among others' neighbours."""
+        from cytoarchive.workflows.remove import remove
+
+        return remove(
+            Store(self.path), Selection(samples, cases, patients), self._progress, dry_run
+        )
+
+
+def _flat(arguments: Sequence[Any]) -> list[Any]:
+    items = [item for a in arguments for item in (a if isinstance(a, list | tuple) else [a])]
+    if not items:
+        raise InputError("no file was given")
+    return items
+
+
+def _complete(report: Report) -> Report:
+    if report.having("refused"):
+        raise PartlyRefused(report)
+    return report

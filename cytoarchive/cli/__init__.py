@@ -1,0 +1,25 @@
+"""The command line: parse, call the Archive, show."""
+
+import gc
+import os
+import sys
+
+from cytoarchive.errors import CytoarchiveError
+
+
+def main() -> None:
+    # Importing libraries makes many objects and no garbage, so collecting then only costs time.
+    gc.set_threshold(200_000)
+    from cytoarchive.cli.app import app
+    from cytoarchive.cli.output import say
+
+    try:
+        app(prog_name="cytoarchive")
+    except CytoarchiveError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    finally:
+        gc.freeze()

@@ -1,0 +1,32 @@
+"""The commands, in the order that `--help` lists them."""
+
+import typer
+
+from cytoarchive.cli import demo, intake, search, upkeep
+
+app = typer.Typer(
+    help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
+    "For research and decision support; it has no clinical validation.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (
+    demo.demo,
+    intake.add,
+    intake.annotate,
+    search.lookup,
+    search.similar,
+    search.sql,
+    search.map,
+    upkeep.info,
+    upkeep.markers,
+    upkeep.correct,
+    upkeep.export,
+    upkeep.remove,
+    upkeep.reindex,
+):
+    app.command()(command)

@@ -1,0 +1,50 @@
+"""A tour on simulated data. Each step is a command that the user can type again."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from cytoarchive.cli import options as o
+from cytoarchive.errors import InputError, reading
+
+MARK = ".cytoarchive-demo"
+COHORT = """select diagnosis, count(*) as cases, round(median(age)) as median_age,
+  round(avg(debris_pct), 1) as debris_pct from case_cohort group by 1 order by 1"""
+AGREEMENT = """select a.diagnosis, b.diagnosis as nearest_neighbour, count(*) as cases
+  from neighbors n join cohort a using (sample_id) join cohort b on b.sample_id = n.neighbor_id
+  where n.rank = 1 and n.population = 'all' group by all order by all"""
+
+
+def demo(
+    folder: Annotated[
+        Path, o.argument("Where to work.  [default: cytoarchive-demo]", "[DIR]")
+    ] = Path("cytoarchive-demo"),
+) -> None:
+    """Simulate a study, archive it, search it and map it."""
+    from cytoarchive.simulation.study import write_study
+
+    with reading(folder):
+        if any(folder.glob("*")) and not (folder / MARK).exists():
+            raise InputError("it holds something else; name a new or empty folder")
+        print("Simulating the FINE paper's study: 31 B-ALL and 23 hematogone marrows.")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MARK).touch()
+        study = write_study(folder)
+    archive = folder / "archive"
+    _step(
+        "Add the files with their case sheet", "add", archive, study.tubes, "--cases", study.sheet
+    )
+    _step("Look up an unseen case, which is a B-ALL", "lookup", archive, study.unseen, "-k", 5)
+    _step("Describe the cohort", "sql", archive, COHORT)
+    _step("Compare each case with its nearest neighbour", "sql", archive, AGREEMENT)
+    _step("Draw the map", "map", archive, "-o", folder / "map.png")
+
+
+def _step(title: str, *arguments: object) -> None:
+    from cytoarchive.cli.app import app
+
+    words = [str(argument) for argument in arguments]
+    shown = (f'"{word}"' if word.startswith("select") else shlex.quote(word) for word in words)
+    print(f"\n# {title}\n$ cytoarchive {' '.join(shown)}", flush=True)
+    if failed := app(words, standalone_mode=False):
+        raise SystemExit(failed)

@@ -1,0 +1,112 @@
+"""Draw the FINE map."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cytoarchive.errors import InputError, listed, reading, unknown
+from cytoarchive.store.query import sandbox, selected
+from cytoarchive.store.sql import literal, quoted, records, types
+from cytoarchive.store.store import Store
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart; shapes repeat the difference.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+SHAPES = "os^Dv"
+GREY = "#B0B0B0"
+MOST_GROUPS = 14
+MOST_PANELS = 6
+FORMATS = (".png", ".svg", ".pdf")
+
+Point = dict[str, Any]
+
+
+def draw_map(
+    store: Store, path: Path, color: str, population: str, panel: str | None, where: str | None
+) -> list[str]:
+    """One plot for each of the largest indexes. Returns any warnings."""
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"{path}: a map is written as {listed(FORMATS)}")
+    indexes = _points(store, color, population, panel, where)
+    shown = indexes[:MOST_PANELS]
+    across = min(len(shown), 2)
+    down = -(-len(shown) // across)
+    with rc_context({"text.parse_math": False, "font.size": 10}), reading(path):
+        figure = Figure((8 * across, 5.8 * down), layout="constrained")
+        for n, points in enumerate(shown, 1):
+            _plot(figure.add_subplot(down, across, n), points, color)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path, dpi=130)
+    left = [points[0]["panel_id"] for points in indexes[MOST_PANELS:]]
+    return (
+        [f"smaller panels were left out ({listed(left)}); choose one with --panel"] if left else []
+    )
+
+
+def _points(
+    store: Store, color: str, population: str, panel: str | None, where: str | None
+) -> list[list[Point]]:
+    with sandbox(store) as db:
+        columns = types(db, "cohort")
+        if color.lower() not in map(str.lower, columns):
+            raise unknown("column", color, columns)
+        points = records(
+            db,
+            f"""SELECT index_id, panel_id, markers, sample_id, x, y, value
+            FROM embedding JOIN indexes USING (index_id, population)
+            JOIN (SELECT sample_id, {quoted(color)} AS value FROM cohort) USING (sample_id)
+            WHERE lower(population) = lower({literal(population)}) ORDER BY index_id, sample_id""",
+        )
+    meeting = None if where is None else {sample for sample, _ in selected(store, where)}
+    indexes: dict[str, list[Point]] = {}
+    for point in points:
+        if panel in (None, point["panel_id"]) and (
+            meeting is None or point["sample_id"] in meeting
+        ):
+            indexes.setdefault(point["index_id"], []).append(point)
+    if not indexes:
+        raise InputError("no indexed sample is selected, so there is nothing to map")
+    return sorted(indexes.values(), key=len, reverse=True)
+
+
+def _plot(axes: Axes, points: list[Point], color: str) -> None:
+    size = max(4, min(46, 9000 / len(points)))
+    style: dict[str, Any] = {"s": size, "linewidths": 0.4, "edgecolors": "white"}
+
+    def scatter(some: Sequence[Point], **more: Any) -> Any:
+        return axes.scatter([p["x"] for p in some], [p["y"] for p in some], **style | more)
+
+    known = [point for point in points if point["value"] is not None]
+    counts = Counter(str(point["value"]) for point in known)
+    if len(counts) > len(COLORS) and isinstance(known[0]["value"], int | float):
+        drawn = scatter(known, c=[point["value"] for point in known], cmap="viridis")
+        axes.figure.colorbar(drawn, label=color, shrink=0.7)
+        groups = []
+    else:
+        groups = [name for name, _ in counts.most_common(MOST_GROUPS)]
+        known = [point for point in known if str(point["value"]) in groups]
+    handles, labels = [], []
+    for i, name in enumerate(groups):
+        some = [point for point in known if str(point["value"]) == name]
+        handles.append(scatter(some, color=COLORS[i % len(COLORS)], marker=SHAPES[i % len(SHAPES)]))
+        labels.append(f"{textwrap.shorten(name, 40, placeholder='…')} ({len(some)})")
+    drawn_ids = {point["sample_id"] for point in known}
+    if rest := [point for point in points if point["sample_id"] not in drawn_ids]:
+        handles.append(scatter(rest, color=GREY, zorder=0))
+        labels.append(
+            f"{'other or ' if len(counts) > len(groups) > 0 else ''}not given ({len(rest)})"
+        )
+    if handles:
+        axes.legend(
+            handles, labels, title=color, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+        )
+    markers = textwrap.shorten(" ".join(points[0]["markers"]), 80, placeholder=" …")
+    axes.set_title(f"FINE map of {len(points):,} samples\n{markers}", loc="left")
+    axes.set(xlabel="MDS 1 (Fisher distance)", ylabel="MDS 2 (Fisher distance)")
+    axes.set_aspect("equal", "datalim")
+    axes.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,100 @@
+"""Erase samples, cases or patients, leaving no byte of them in the folder."""
+
+import shutil
+from pathlib import Path
+
+from cytoarchive.errors import InputError
+from cytoarchive.formats.fcs import FileBytes, parse_fcs
+from cytoarchive.formats.fcs_writer import blank_data_set
+from cytoarchive.progress import Progress
+from cytoarchive.results import Removal
+from cytoarchive.store import files
+from cytoarchive.store.change import Change
+from cytoarchive.store.sql import Db, among, column, literal
+from cytoarchive.store.store import Store
+from cytoarchive.threads import serial_blas
+from cytoarchive.workflows.derive import delete_derived, derived_files
+from cytoarchive.workflows.index import plan_updates
+from cytoarchive.workflows.selection import Selection
+
+ID_FIELDS = "('sample_id', 'case_id', 'patient_id')"
+
+
+def remove(store: Store, which: Selection, progress: Progress, dry_run: bool) -> Removal:
+    if which.everything:
+        raise InputError("say what to remove: a sample, a case or a patient")
+    with store.changing() as change:
+        samples = {key: id for key, id, _ in which.rows(store) if key and id}
+        cases = _cases(store, which, samples)
+        removal = Removal(sorted(samples.values()), sorted(cases))
+        if not dry_run:
+            _erase(change, samples, cases, progress)
+    return removal
+
+
+def _cases(store: Store, which: Selection, samples: dict[str, str]) -> set[str]:
+    """Those named, and those that bear a removed sample's id and have no other tube."""
+    whole = Selection(cases=which.cases, patients=which.patients)
+    named = set() if whole.everything else {case for _, _, case in whole.rows(store)}
+    with store.reading() as db:
+        query = f"""SELECT case_id FROM stored.samples
+            WHERE case_id IN {among(set(samples.values()))}
+            GROUP BY case_id HAVING bool_and(key IN {among(set(samples))})"""
+        return named | set(column(db, query))
+
+
+def _erase(change: Change, samples: dict[str, str], cases: set[str], progress: Progress) -> None:
+    keys = set(samples)
+    with change.catalog.opened() as db:
+        change.release(derived_files(db, keys))
+        originals = db.execute(f"""
+            SELECT original, list(position) FILTER (key IN {among(keys)}) AS gone,
+                bool_or(key NOT IN {among(keys)})
+            FROM stored.sources GROUP BY original HAVING gone IS NOT NULL
+        """).fetchall()
+    change.release(original for original, _, _ in originals)
+    redacted = {name: _without(change, name, gone) for name, gone, shared in originals if shared}
+    with serial_blas():
+        updates = plan_updates(change, [], keys, progress)
+    with change.commit(erase=True) as db:
+        _forget(db, samples, cases)
+        delete_derived(db, keys)
+        for table in ("samples", "sources", "tubes"):
+            db.execute(f"DELETE FROM stored.{table} WHERE key IN {among(keys)}")
+        db.execute(f"DELETE FROM stored.cases WHERE case_id IN {among(cases)}")
+        for old, new in redacted.items():
+            db.execute(
+                f"UPDATE stored.sources SET original = '{new}' WHERE original = {literal(old)}"
+            )
+        for update in updates:
+            update.save(db)
+        change.log("remove", new=f"{len(keys)} samples, {len(cases)} cases")
+
+
+def _forget(db: Db, samples: dict[str, str], cases: set[str]) -> None:
+    """Delete the log's entries about them, and those that name them by a present or former id."""
+    about = f"(key IN {among(set(samples))} OR case_id IN {among(cases)})"
+    ids = {*samples.values(), *cases}
+    ids |= set(column(db, f"SELECT patient_id FROM cases WHERE case_id IN {among(cases)}"))
+    ids |= set(
+        column(db, f"SELECT old_value FROM stored.audit WHERE {about} AND field IN {ID_FIELDS}")
+    )
+    others = f"FROM cases WHERE case_id NOT IN {among(cases)}"
+    in_use = set(column(db, f"SELECT case_id {others} UNION SELECT patient_id {others}"))
+    gone = among(ids - in_use - {None})
+    db.execute(f"""
+        DELETE FROM stored.audit WHERE {about} OR case_id IN {gone}
+            OR (field IN {ID_FIELDS} AND (old_value IN {gone} OR new_value IN {gone}))
+    """)
+
+
+def _without(change: Change, original: str, positions: list[int]) -> str:
+    """A copy of a file of several data sets, with some of them blanked."""
+    copy: Path = shutil.copyfile(change.folder / original, change.scratch())
+    starts = [data_set.offset for data_set in parse_fcs(FileBytes(copy))]
+    ends = [*starts[1:], copy.stat().st_size]
+    with copy.open("r+b") as file:
+        for i in positions:
+            file.seek(starts[i])
+            file.write(blank_data_set(ends[i] - starts[i], last=i + 1 == len(starts)))
+    return change.stage(copy, files.original_name(files.sha256(copy)))
