@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from cytoarchive.errors import InputError
 from cytoarchive.progress import Progress, silent
 from cytoarchive.results import Info, Matches, PartlyRefused, Removal, Report
-from cytoarchive.store.query import Parameters, executed
+from cytoarchive.store.query import Parameters, Rows, rows, table
 from cytoarchive.store.store import Store
 from cytoarchive.workflows.selection import Selection
 
@@ -82,8 +82,8 @@ class Archive:
         from cytoarchive.formats.sheet import read_sheet
         from cytoarchive.workflows.annotate import annotate
 
-        rows = read_sheet(Path(sheet), date_order, decimal, worksheet)
-        return _complete(annotate(Store(self.path, create=True), rows))
+        parsed = read_sheet(Path(sheet), date_order, decimal, worksheet)
+        return _complete(annotate(Store(self.path, create=True), parsed))
 
     def lookup(
         self,
@@ -118,16 +118,11 @@ class Archive:
 
     def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
         """Run one query. It cannot change the archive or read outside it."""
-        with self.sql_batches(query, parameters) as batches:
-            return batches.read_all()
+        return table(Store(self.path), query, parameters)
 
-    @contextmanager
-    def sql_batches(
-        self, query: str, parameters: Parameters = None
-    ) -> Iterator[pa.RecordBatchReader]:
-        """As `sql`, for results too large for memory."""
-        with executed(Store(self.path), query, parameters) as db:
-            yield db.to_arrow_reader(100_000)
+    def sql_rows(self, query: str, parameters: Parameters = None) -> AbstractContextManager[Rows]:
+        """As `sql`, for results too large for memory: the columns' names, and the rows in turn."""
+        return rows(Store(self.path), query, parameters)
 
     def info(self) -> Info:
         from cytoarchive.workflows.info import info

@@ -7,16 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
 from cytoarchive.cli.options import Format
 from cytoarchive.formats.rows import to_json, write_csv, write_json
 from cytoarchive.results import Matches, PartlyRefused, Report
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 TABLE_ROWS = 1000
 MOST_LISTED = 10  # skipped and duplicate files
@@ -66,14 +63,6 @@ def show_rows(names: Sequence[str], rows: Iterable[Sequence[Any]], format: Forma
 def show_records(records: Sequence[Mapping[str, Any]], format: Format = Format.table) -> None:
     if records or format is Format.json:
         show_rows([*records[0]] if records else [], ([*r.values()] for r in records), format)
-
-
-def show_arrow(schema: "pa.Schema", batches: Iterable["pa.RecordBatch"], format: Format) -> None:
-    parts = (b.slice(i, TABLE_ROWS + 1) for b in batches for i in range(0, len(b), TABLE_ROWS + 1))
-    rows = (
-        row for part in parts for row in zip(*(c.to_pylist() for c in part.columns), strict=True)
-    )
-    show_rows(schema.names, rows, format)
 
 
 def show_matches(matches: Matches, format: Format) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from cytoarchive.cli import options as o
-from cytoarchive.cli.output import show_arrow, show_matches, warn
+from cytoarchive.cli.output import show_matches, show_rows, warn
 
 K = Annotated[int, o.option("How many neighbours to list.  [default: 10]", "N", "-k")]
 Exact = Annotated[bool, o.option("Compare with every sample, not a shortlist.", None, "--exact")]
@@ -48,8 +48,8 @@ def sql(
     format: o.Output = o.Format.table,
 ) -> None:
     """Run a read-only query; SHOW TABLES lists the views."""
-    with o.archive(folder).sql_batches(sys.stdin.read() if query == "-" else query) as batches:
-        show_arrow(batches.schema, batches, format)
+    with o.archive(folder).sql_rows(sys.stdin.read() if query == "-" else query) as (names, rows):
+        show_rows(names, rows, format)
 
 
 def map(

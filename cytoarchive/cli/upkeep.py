@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cytoarchive.cli import options as o
-from cytoarchive.cli.output import run_and_report, say, show_arrow, show_records, show_rows, warn
+from cytoarchive.cli.output import run_and_report, say, show_records, show_rows, warn
 from cytoarchive.errors import InputError, listed
 from cytoarchive.formats.rows import to_json
 
@@ -39,8 +39,7 @@ def markers(
     """Show how channels were named, or correct that."""
     archive, which = o.archive(folder), samples or ()
     if not rules:
-        table = archive.markers(samples=which, where=where)
-        show_arrow(table.schema, table.to_batches(), format)
+        show_records(archive.markers(samples=which, where=where).to_pylist(), format)
     elif odd := [rule for rule in rules if "=" not in rule]:
         raise InputError(f"'{odd[0]}' is not a rule such as FL1-H=CD45")
     else:

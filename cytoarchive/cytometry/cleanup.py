@@ -39,8 +39,12 @@ def cleanup_rules(linear: NDArray, naming: Naming, scales: list[Scale]) -> dict[
 
 def _debris(linear: NDArray, forward: int) -> Rule | None:
     """Below the valley before the first peak of cells, or half that peak if there is none."""
-    peaks, valleys = peaks_of(linear[forward])
-    cells = np.flatnonzero(peaks > DEBRIS_PEAK * np.percentile(linear[forward], 90))
+    sizes = linear[forward]
+    sizes = sizes[sizes < sizes.max()]  # the pile at the top of the range is no peak
+    if len(sizes) < MIN_EVENTS:
+        return None
+    peaks, valleys = peaks_of(sizes)
+    cells = np.flatnonzero(peaks > DEBRIS_PEAK * np.percentile(sizes, 90))
     if not len(cells):
         return None
     cut = valleys[cells[0] - 1] if cells[0] else DEBRIS_SIZE * peaks[0]

@@ -14,7 +14,7 @@ from cytoarchive.kernel import kernel_sum
 
 Bandwidth = float | Literal["maximal"]  # in pooled SDs, or the paper's rule for each sample
 
-DEFAULT_BANDWIDTH = 1.0  # chosen by scripts/bench_retrieval.py
+DEFAULT_BANDWIDTH = 1.0  # chosen by `scripts/benchmark.py bandwidth`
 FLOOR = 1e-6  # of a typical density, so that one stray event cannot dominate a divergence
 NARROWEST = 0.02  # pooled SDs; maximal smoothing gives a constant channel no width at all
 WILD = 20  # times the usual size of values

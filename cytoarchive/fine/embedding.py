@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 LINKS = 10  # neighbours that a path may step to
+THINNEST = 0.05  # of the first axis; along a thinner second, new samples would be flung far out
 SHORTEST = 1e-6  # SciPy reads a distance of zero as no link
 
 
@@ -22,7 +23,8 @@ class Map:
     def fit(cls, divergences: NDArray) -> "Map":
         paths = geodesics(np.sqrt(divergences.astype(float)))
         coordinates = classical_mds(paths)
-        return cls(paths, coordinates / np.maximum((coordinates**2).sum(axis=0), SHORTEST))
+        extents = (coordinates**2).sum(axis=0)
+        return cls(paths, coordinates / extents.clip(max(THINNEST * extents[0], SHORTEST)))
 
     def place(self, divergences: NDArray) -> NDArray:
         """Coordinates (samples, 2), from each sample's divergences to the landmarks."""

@@ -92,7 +92,9 @@ def _workbook(data: bytes) -> list[Cells]:
         if data.startswith(WORKBOOK[0]):
             _check_unpacked_size(zipfile.ZipFile(io.BytesIO(data)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        return [_worksheet(book.get_sheet_by_name(name)) for name in book.sheet_names]
+        merges = b"opendocument" not in data[:100]  # calamine finds them in Excel's formats only
+        sheets = (book.get_sheet_by_name(n, load_merged_cells=merges) for n in book.sheet_names)
+        return [*map(_worksheet, sheets)]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"the workbook cannot be read: {error}") from None
 

@@ -10,7 +10,7 @@ from cytoarchive.cytometry.channels import Channel
 from cytoarchive.formats.dataset import Keywords
 from cytoarchive.formats.fcs_offsets import CHECKSUM_BYTES, HEADER_BYTES, TOO_LARGE
 
-DELIMITER = "|"
+DELIMITER = "\f"  # in no name, so readers that mishandle escapes are not tried
 OFFSET_DIGITS = 14  # fixed, so that TEXT's length does not depend on the offsets in it
 UNUSED_SEGMENTS = ("$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT", "$NEXTDATA")
 

@@ -4,7 +4,8 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -13,6 +14,10 @@ from cytoarchive.store.catalog import memory
 from cytoarchive.store.sql import Db, literal
 from cytoarchive.store.store import Store
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Rows = tuple[list[str], Iterator[tuple[Any, ...]]]  # the columns' names, and each row in turn
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 MAX_QUERY = 1_000_000  # characters
@@ -24,18 +29,24 @@ UNCHECKABLE = re.compile(
 )
 
 
-@contextmanager
-def executed(store: Store, query: str, parameters: Parameters = None) -> Iterator[Db]:
-    """A connection on which the query has run, to fetch its rows from."""
+def table(store: Store, query: str, parameters: Parameters = None) -> "pa.Table":
     with sandbox(store) as db:
         _check(db, query)
-        yield db.execute(query, parameters)
+        return db.sql(query, params=parameters).to_arrow_table()
+
+
+@contextmanager
+def rows(store: Store, query: str, parameters: Parameters = None) -> Iterator[Rows]:
+    with sandbox(store) as db:
+        _check(db, query)
+        names = [column[0] for column in db.execute(query, parameters).description]
+        yield names, chain.from_iterable(iter(lambda: db.fetchmany(2048), []))
 
 
 def selected(store: Store, where: str) -> list[tuple[str | None, str]]:
     """The sample and case of each row of `cohort` that meets a condition."""
-    with executed(store, f"SELECT sample_id, case_id FROM cohort WHERE (\n{where}\n)") as db:
-        return db.fetchall()
+    with rows(store, f"SELECT sample_id, case_id FROM cohort WHERE (\n{where}\n)") as (_, found):
+        return list(found)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ from cytoarchive.store.store import setting
 from cytoarchive.threads import spread
 
 LANDMARKS = 256  # the first by key, which is a random choice that ignores the order of arrival
-STRAY_MISFIT = 2  # times that of the worst-fitting landmarks
+STRAY_MISFIT = 2  # times that of the samples that fitted worst when the index was fitted
 STRAYS = 5, 0.1  # this many, and this share of the index, call for a new fit
 MOST_ENTERED = 256  # lists that one arrival is tried in
 CACHED_DENSITIES = 4096
@@ -146,9 +146,7 @@ def _fit(
         np.array([m for _, m in signed]),
     )
     # A sample fits a codebook made from its own points unduly well, hence the second term.
-    stray_from = STRAY_MISFIT * max(
-        float(np.percentile(misfit[:LANDMARKS], 95)), len(space.unit) / 8
-    )
+    stray_from = STRAY_MISFIT * max(float(np.percentile(misfit, 95)), len(space.unit) / 8)
     index = Index(scope, space, codebook, len(keys), stray_from)
     members = Members(keys, names, signatures, np.arange(len(keys)) < LANDMARKS, misfit)
     everyone = list(range(len(keys)))
