@@ -8,17 +8,19 @@ adjacent points and LLVM vectorises it. Distances are taken as differences: the 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
 from cytoarchive.threads import CORES, spread
 
 BLOCK = 256  # points
-STRIDE = 3  # channels a pass; with four centres that fills AVX2's registers
+LANES = 16  # points at a time; with four centres, their sums fill half of AVX2's registers
 THREADED_FROM = 1_000_000  # pairs; below it, waking a thread costs more than it saves
 HALF_LOG2_E_ROOT = (0.5 / np.log(2)) ** 0.5  # exp(-d²/2) = 2^-(d × this)²
-UNDERFLOW = np.float32(100)  # 2^-100 counts as zero, which keeps slow subnormals out of the sums
+FARTHEST = np.float32(100)  # no term is under 2^-100, which keeps slow subnormals out of the sums
 ROUNDER = np.float32(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
 # 2^x on [-0.5, 0.5], fitted for relative error: at most 3e-6.
 C1, C2, C3, C4 = map(np.float32, (0.69312419, 0.24024099, 0.05590642, 0.00958285))
@@ -41,17 +43,17 @@ def _times_power_of_two(_: Any, value: Any, rounded: Any) -> Any:
 
 @compiled
 def _two_to_minus(x: np.float32) -> np.float32:
+    x = min(x, FARTHEST)
     rounded = ROUNDER - x
     f = (ROUNDER - rounded) - x
-    power = _times_power_of_two(np.float32(1) + f * (C1 + f * (C2 + f * (C3 + f * C4))), rounded)
-    return power if x < UNDERFLOW else np.float32(0)
+    return _times_power_of_two(np.float32(1) + f * (C1 + f * (C2 + f * (C3 + f * C4))), rounded)
 
 
 @compiled
 def _padded(rows: NDArray, scale: NDArray, n_rows: int) -> NDArray:
-    """Scaled rows, with zeros up to `n_rows` rows and a whole number of strides."""
+    """Scaled rows, with zeros up to `n_rows` rows."""
     n, channels = rows.shape
-    padded = np.zeros((n_rows, -(-channels // STRIDE) * STRIDE), np.float32)
+    padded = np.zeros((n_rows, channels), np.float32)
     for i in range(n):
         for c in range(channels):
             padded[i, c] = rows[i, c] * scale[c]
@@ -68,27 +70,46 @@ def _load_block(points: NDArray, scale: NDArray, start: int, block: NDArray) -> 
     return count
 
 
-@compiled
-def _add_squares(total: np.float32, x: Any, centre: Any) -> np.float32:
-    a, b, c = x[0] - centre[0], x[1] - centre[1], x[2] - centre[2]
-    return total + a * a + b * b + c * c
+@as_instructions
+def _squared_distances(_: Any, block: Any, centres: Any, j: Any, out: Any) -> Any:
+    """From each point of the block to centres j to j + 3, as four runs of BLOCK in `out`.
 
+    Written with vectors, since LLVM will not keep sums in registers across a loop over channels.
+    """
 
-@compiled
-def _squared_distances(block: NDArray, centres: NDArray, j: int, out: NDArray) -> None:
-    """From each point of the block to centres j to j + 3, as four runs of BLOCK in `out`."""
-    zero = np.float32(0)
-    for c in range(0, len(block), STRIDE):
-        p = centres[j, c], centres[j, c + 1], centres[j, c + 2]
-        q = centres[j + 1, c], centres[j + 1, c + 1], centres[j + 1, c + 2]
-        r = centres[j + 2, c], centres[j + 2, c + 1], centres[j + 2, c + 2]
-        s = centres[j + 3, c], centres[j + 3, c + 1], centres[j + 3, c + 2]
-        for i in range(BLOCK):
-            x = block[c, i], block[c + 1, i], block[c + 2, i]
-            out[i] = _add_squares(out[i] if c else zero, x, p)
-            out[BLOCK + i] = _add_squares(out[BLOCK + i] if c else zero, x, q)
-            out[2 * BLOCK + i] = _add_squares(out[2 * BLOCK + i] if c else zero, x, r)
-            out[3 * BLOCK + i] = _add_squares(out[3 * BLOCK + i] if c else zero, x, s)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block, centres, out = (
+            context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 1, 3)
+        )
+        j, channels = arguments[2], builder.extract_value(block.shape, 0)
+        whole, vector = j.type, ir.VectorType(ir.FloatType(), LANES)
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+
+        def at(array: Any, row: Any, length: Any, offset: Any) -> Any:
+            return builder.gep(array.data, [builder.add(builder.mul(row, length), offset)])
+
+        def lanes(array: Any, row: Any, start: Any) -> Any:
+            return builder.bitcast(at(array, row, whole(BLOCK), start), vector.as_pointer())
+
+        with cgutils.for_range_slice(builder, whole(0), whole(BLOCK), whole(LANES)) as (start, _):
+            sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(4)]
+            with cgutils.for_range(builder, channels) as channel:
+                x = builder.load(lanes(block, channel.index, start), align=4)
+                for k, total in enumerate(sums):
+                    one = builder.load(
+                        at(centres, builder.add(j, whole(k)), channels, channel.index)
+                    )
+                    one = builder.insert_element(vector(None), one, whole(0))
+                    step = builder.fsub(x, builder.shuffle_vector(one, one, first_lane))
+                    square = builder.fmul(step, step, flags=["contract"])
+                    builder.store(
+                        builder.fadd(builder.load(total), square, flags=["contract"]), total
+                    )
+            for k, total in enumerate(sums):
+                builder.store(builder.load(total), lanes(out, whole(k), start), align=4)
+        return context.get_dummy_value()
+
+    return types.none(block, centres, types.intp, out), emit
 
 
 @compiled

@@ -16,8 +16,8 @@ def test_sum_matches_float64(n, m, d):
     np.testing.assert_allclose(kernel_sum(points, centres, weights, bandwidth), expected, rtol=2e-4)
 
 
-def test_far_points_sum_to_zero():
-    assert kernel_sum([[1e9], [30.0]], [[0.0]], [1.0]).tolist() == [0, 0]
+def test_far_points_add_nothing():
+    assert kernel_sum([[1e9], [30.0]], [[0.0]], [1.0]).max() < 1e-29
 
 
 def test_threads_do_not_change_the_result():

@@ -11,6 +11,7 @@ from cytoarchive.cytometry.detectors import fold, parse_detector
 from cytoarchive.errors import InputError
 
 MAX_CONDITION = 1e6  # past it, float32 values keep no correct digit
+CACHED_EVENTS = 4096  # at a time, so that their float64 copies stay in the processor's cache
 
 State = Literal[
     "from file", "supplied", "already", "identity", "not needed", "off", "missing", "unusable"
@@ -59,8 +60,10 @@ class Compensation:
     def apply(self, linear: NDArray) -> None:
         """In place, on channels by events."""
         if self.spillover is not None:
-            rows = list(self.positions)
-            linear[rows] = np.linalg.inv(self.spillover).T @ linear[rows]
+            rows, unmixing = list(self.positions), np.linalg.inv(self.spillover).T
+            for start in range(0, linear.shape[1], CACHED_EVENTS):
+                run = linear[:, start : start + CACHED_EVENTS]
+                run[rows] = unmixing @ run[rows].astype(float)
 
 
 def compensation(spillover: Spillover, channels: list[Channel], state: State) -> Compensation:

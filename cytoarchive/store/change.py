@@ -8,6 +8,7 @@ import getpass
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -40,11 +41,22 @@ class Change:
         self._staged: dict[str, Path] = {}
         self._released: list[str] = []
         self._entries: list[dict[str, Any]] = []
+        self._flusher = ThreadPoolExecutor(1)
+        self._fault: BaseException | None = None
 
     def scratch(self, suffix: str = "") -> Path:
         """Where to write a file. Unless it is staged and committed, it is deleted."""
         self._incoming.mkdir(exist_ok=True)
         return self._incoming / f"{uuid.uuid4().hex}{suffix}"
+
+    def flush(self, path: Path) -> Path:
+        """Start a finished file on its way to the disk, so that the commit has less to wait for."""
+        self._flusher.submit(files.sync, path).add_done_callback(self._flushed)
+        return path
+
+    def _flushed(self, done: Future[None]) -> None:
+        if not done.cancelled():  # the system reports a failed write only once
+            self._fault = self._fault or done.exception()
 
     def stage(self, path: Path, name: str) -> str:
         self._staged[name] = path
@@ -74,6 +86,9 @@ class Change:
     @contextmanager
     def commit(self, *, erase: bool = False) -> Iterator[Db]:
         """A transaction, kept only if it logs something. `erase` leaves no trace of deletions."""
+        self._await_flushes()
+        if self._fault:
+            raise self._fault
         spread(files.sync, self._staged.values())
         with self._rewritten() if erase else self._transaction() as db:
             yield db
@@ -81,6 +96,7 @@ class Change:
 
     def settle(self) -> None:
         """Finish or undo the moves of files, according to the catalog."""
+        self._await_flushes()
         if self._journal.exists():
             doubtful = set(self._journal.read_text().split())
             with self.catalog.opened() as db:
@@ -92,6 +108,10 @@ class Change:
         if self._incoming.exists():
             shutil.rmtree(self._incoming)
         self._staged, self._released, self._entries = {}, [], []
+
+    def _await_flushes(self) -> None:
+        self._flusher.shutdown()
+        self._flusher = ThreadPoolExecutor(1)
 
     @contextmanager
     def _transaction(self) -> Iterator[Db]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.store.views import field_id
 
+LEVEL = -1  # a fifth quicker than zstd's default, for files 2% larger
 Chunk = Mapping[str, NDArray]  # a run of events, column by column
 
 
@@ -23,7 +24,9 @@ def write_events(path: Path, chunks: Iterable[Chunk]) -> None:
     options = {"use_dictionary": False, "write_statistics": False, "column_encoding": encodings}
     with (
         path.open("wb") as file,
-        pq.ParquetWriter(file, first.schema, compression="zstd", **options) as writer,
+        pq.ParquetWriter(
+            file, first.schema, compression="zstd", compression_level=LEVEL, **options
+        ) as writer,
     ):
         for table in chain([first], tables):
             writer.write_table(table)

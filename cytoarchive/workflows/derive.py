@@ -45,13 +45,13 @@ def derive(change: Change, survey: Survey, recipe: Recipe, rules: Rules) -> Deri
     counts: Counter[str] = Counter()
     write_events(path, _columns(tube, counts))
     non_finite = counts.pop("", 0) > 0
-    events_file = files.derived_name("events", key, path)
+    events_file = files.derived_name("events", key, change.flush(path))
     waiting, arrivals, notes = {events_file: path}, [], list(tube.notes)
     if role != "specimen":
         notes.append(f"it is a control ({role}), and is nobody's neighbour; see `correct --role`")
     elif sketch := tube.sketch():
         np.save(path := change.scratch(".npy"), sketch.to_array())
-        waiting[name := files.derived_name("sketches", key, path)] = path
+        waiting[name := files.derived_name("sketches", key, change.flush(path))] = path
         scope = Scope(panel_id(tube.markers), tube.transform, ALL, tuple(tube.markers))
         arrivals.append(Arrival(scope, key, name))
     else:

@@ -71,7 +71,7 @@ class Intake:
                     None if seen.key in self.keys else derive(self.change, seen, recipe, self.rules)
                 )
                 parts.append(Part(position, seen.key, new, groups[position]))
-            copy = shutil.copyfile(path, self.change.scratch())
+            copy = self.change.flush(shutil.copyfile(path, self.change.scratch()))
             if _state(path) != before:
                 raise InputError("it changed while it was being read; try again")
         except InputError as error:
