@@ -8,12 +8,12 @@ CREATE OR REPLACE VIEW samples AS
 SELECT
     COLUMNS(c -> c NOT IN ('key', 'recipe', 'events_file', 'markers')),
     list_filter([
-        if(few_events, 'few_events', NULL),
-        if(saturated, 'saturated', NULL),
-        if(unstable_flow, 'unstable_flow', NULL),
-        if(uncompensated, 'uncompensated', NULL),
-        if(repaired_offsets, 'repaired_offsets', NULL),
-        if(non_finite, 'non_finite', NULL)
+        CASE WHEN few_events THEN 'few_events' END,
+        CASE WHEN saturated THEN 'saturated' END,
+        CASE WHEN unstable_flow THEN 'unstable_flow' END,
+        CASE WHEN uncompensated THEN 'uncompensated' END,
+        CASE WHEN repaired_offsets THEN 'repaired_offsets' END,
+        CASE WHEN non_finite THEN 'non_finite' END
     ], flag -> flag IS NOT NULL) AS quality_flags
 FROM (FROM stored.samples JOIN stored.derived USING (key) LEFT JOIN stored.tubes USING (key));
 

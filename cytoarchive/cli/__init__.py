@@ -1,6 +1,7 @@
 """The command line: parse, call the Archive, show."""
 
 import gc
+import io
 import os
 import sys
 
@@ -13,6 +14,8 @@ def main() -> None:
     from cytoarchive.cli.app import app
     from cytoarchive.cli.output import say
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
     try:
         app(prog_name="cytoarchive")
     except CytoarchiveError as error:

@@ -18,7 +18,7 @@ MAX_BYTES = 400_000_000  # for a workbook, once unpacked
 MAX_CELLS = 50_000_000
 HEAD_ROWS = 50  # a header is looked for in these
 DELIMITERS = "\t;,|"  # the first wins a tie: a comma may be a decimal mark
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf-8", "windows-1252"]  # unless a byte-order mark says otherwise
 WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -50,11 +50,11 @@ def read_tables(path: Path) -> list[Cells]:
 
 
 def delimited(data: bytes, most_rows: int | None = None) -> Cells:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    decoded = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
-    text = str(decoded).lstrip("\ufeff")
-    if decoded is None or "\0" in text:
+    decoded = UnicodeDammit(data, user_encodings=ENCODINGS)
+    text = decoded.unicode_markup or ""
+    if "\0" in text:
         raise InputError("it is not a table of text, a workbook or a .dbf file")
     delimiter = max(DELIMITERS, key=lambda candidate: _regular_rows(text, candidate))
     reader = _reader(text, delimiter, strict=most_rows is None)
@@ -66,7 +66,9 @@ def delimited(data: bytes, most_rows: int | None = None) -> Cells:
     except csv.Error as error:
         start = rows[-1].number + 1 if rows else 1
         raise InputError(f"row {start}: {error}; check its quotation marks") from None
-    return Cells([row for row in rows if any(row.cells)], "", delimiter, decoded.encoding)
+    return Cells(
+        [row for row in rows if any(row.cells)], "", delimiter, decoded.original_encoding or "utf-8"
+    )
 
 
 def _reader(text: str, delimiter: str, strict: bool) -> Any:

@@ -1,6 +1,7 @@
 """Give a table's columns their types, without guessing where a spelling is ambiguous."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -23,7 +24,7 @@ NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
-TYPOGRAPHY = str.maketrans("−’\u00a0\u202f\u2009", "-'   ")
+TYPOGRAPHY = str.maketrans("−’", "-'")
 SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 Readings = dict[str, dict[Any, Any]]  # a cell's text -> each way to read it -> its value
@@ -102,7 +103,7 @@ def _readings(cells: list[str], read: Callable[[str], dict[Any, Any]]) -> Readin
 
 
 def _number_readings(cell: str) -> dict[str, float]:
-    text = cell.translate(TYPOGRAPHY).removesuffix("%").strip()
+    text = unicodedata.normalize("NFKC", cell).translate(TYPOGRAPHY).removesuffix("%").strip()
     matches = {mark: pattern.fullmatch(text) for mark, pattern in NUMBER.items()}
     return {
         mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))

@@ -128,7 +128,7 @@ def _names_channels(names: list[str]) -> bool:
 
 
 def _head(path: Path) -> tuple[Cells, Row]:
-    """The first rows, and the header: the last row of names above the numbers."""
+    """The first rows, and the header: the names, at the last row above the numbers."""
     with path.open("rb") as file:
         data = file.read(HEAD_BYTES)
     try:
@@ -140,7 +140,8 @@ def _head(path: Path) -> tuple[Cells, Row]:
     for i in range(min(len(rows) - 1, HEAD_ROWS)):
         width = len(rows[i + 1].cells)
         if numeric[i] == 0 and numeric[i + 1] > 1 and sum(map(bool, rows[i].cells)) >= width / 2:
-            return head, rows[i]
+            named = (row for row in rows[i::-1][:3] if _names_channels(row.cells))  # above units
+            return head, Row(rows[i].number, next(named, rows[i]).cells)
     if rows and numeric[0] == len(rows[0].cells) > 1:
         raise InputError("the table has no header; put the channels' names in its first row")
     if any(is_id_header(cell) for row in rows[:1] for cell in row.cells):
@@ -167,13 +168,12 @@ def _text(path: Path) -> Any:
         raise InputError(f"it is over the limit of {8 * MAX_VALUES:,} bytes for a table of events")
     body = [row.cells for row in head.rows if row.number > header.number]
     commas = any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell) for row in body for cell in row)
-    encoding = "utf8" if head.encoding in ("ascii", "utf_8") else head.encoding
     try:
         with path.open("rb") as file:
             table = csv.read_csv(
                 file,
                 csv.ReadOptions(
-                    column_names=header.cells, skip_rows=header.number, encoding=encoding
+                    column_names=header.cells, skip_rows=header.number, encoding=head.encoding
                 ),
                 csv.ParseOptions(delimiter=head.delimiter),
                 csv.ConvertOptions(decimal_point="," if commas else "."),

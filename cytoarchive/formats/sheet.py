@@ -8,7 +8,7 @@ from pathlib import Path
 from cytoarchive.cytometry.detectors import fold
 from cytoarchive.errors import InputError, listed, reading, unknown
 from cytoarchive.formats.cells import HEAD_ROWS, Cells, Row, read_tables
-from cytoarchive.formats.columns import NO_NUMBER, Column, Spelling, as_text, typed
+from cytoarchive.formats.columns import MISSING, NO_NUMBER, Column, Spelling, as_text, typed
 
 MAX_COLUMNS = 5_000
 IDS = ("file", "sample_id", "case_id", "patient_id")
@@ -20,6 +20,7 @@ SYNONYMS = dict.fromkeys(("FILENAME", "FCSFILE", "FCSFILENAME", "FILEPATH", "LMD
     for what in ("sample", "case", "patient")
     for word in ("NO", "NUMBER")
 }
+NO_ID = NO_NUMBER | MISSING
 SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\W*", re.IGNORECASE)
 
 
@@ -45,7 +46,9 @@ def read_sheet(
         body = [row for row in cells.rows if row.number > header.number]
         rows, passed_over = _records(body, header, names)
         table = {
-            name: [unicodedata.normalize("NFC", row.cells[i]) for row in rows]
+            name: [
+                unicodedata.normalize("NFC", row.cells[i]).replace("\u00a0", " ") for row in rows
+            ]
             for i, name in enumerate(names)
             if name
         }
@@ -138,7 +141,7 @@ def _records(body: list[Row], header: Row, names: list[str]) -> tuple[list[Row],
 
 
 def _id(text: str) -> str | None:
-    return None if text.casefold() in NO_NUMBER else as_text([text]).values[0]
+    return text if fold(text) and text.casefold() not in NO_ID else None
 
 
 def _nearly_numbers(columns: dict[str, Column], rows: list[int]) -> list[str]:

@@ -66,7 +66,8 @@ def _square(rows: list[list[str]]) -> Spillover:
     first = next((i for i, row in enumerate(rows) if row and _share(row[-1]) is not None), 0)
     body = [row for row in rows[first:] if len(row) > 1]
     size = len(body)
-    header = rows[first - 1] if first else []
+    above = reversed(rows[:first])  # a row of units repeats itself
+    header = next((row for row in above if len(set(row)) == len(row)), [])
     if not 1 < size <= MAX_CHANNELS or {len(header), *map(len, body)} - {size, size + 1}:
         raise InputError("not a spillover matrix: it needs channels' names, then a row for each")
     names = [name.lstrip("# ") for name in header[-size:]]

@@ -103,9 +103,8 @@ def memory(path: Path) -> None:
     peak = 1024 * int(
         subprocess.check_output([sys.executable, "-c", PEAK, path.with_suffix(""), path])
     )
-    print(
-        f"add, 10M events of 20 channels: peak {peak / 1e6:.0f} MB, {peak / path.stat().st_size:.2f}x the file"
-    )
+    share = peak / path.stat().st_size
+    print(f"add, 10M events of 20 channels: peak {peak / 1e6:.0f} MB, {share:.2f}x the file")
 
 
 def run(folder: Path) -> None:
@@ -113,6 +112,4 @@ def run(folder: Path) -> None:
     against_flowkit(folder)
     memory(folder / "large.fcs")
     few, many = (adding(write_tubes(folder / str(n), n, 10_000), 2) for n in (200, 2000))
-    print(
-        f"add, 200 and 2,000 files of 10,000 events: {few:.1f} s, {many:.1f} s; {many / few:.1f}x the time"
-    )
+    print(f"add, 200 and 2,000 files of 10,000 events: {few:.1f} s and {many:.1f} s")

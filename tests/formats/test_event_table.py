@@ -16,8 +16,9 @@ CLEAN = "FSC-A,CD45,CD19\n1000.5,-2.25,30\n2000,4.5,60\n"
         CLEAN.replace("\n", ",\r\n").encode("utf-16"),
         CLEAN.replace("1000.5", '"1,000.5"') + ",,\n",
         '"","FSC-A","CD45","CD19"\n"1",1000.5,-2.25,30\n"2",2000,4.5,60\n',
+        CLEAN.replace("CD19\n", "CD19\n-,-,-\n").replace("-2", "−2"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_any_way_of_saving_reads_the_same(lab, content):
     path = lab.file("a.txt", content)

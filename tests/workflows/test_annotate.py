@@ -80,7 +80,7 @@ def test_a_refusal_changes_nothing(tubes, lines, cause):
 
 
 def test_users_text_stays_text(tubes):
-    header, text = 'x"); DROP TABLE stored.cases; --${y}', "'); --"
+    header, text = 'x"); DROP TABLE stored.cases; --${y}', "x'); --"
     annotate(tubes, "case_id\t" + header, f"{text}\t{text}")
     row = tubes.archive.sql("FROM case_cohort WHERE n_samples = 0").to_pylist()[0]
     assert row["case_id"] == row[header] == text
