@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cytoarchive.errors import CytoarchiveError, InputError, QueryError, StoreError
     from cytoarchive.formats.event_table import from_array
     from cytoarchive.formats.fcs import read_fcs
+    from cytoarchive.gating.estimator import SVMGate
     from cytoarchive.results import PartlyRefused
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "InputError",
     "PartlyRefused",
     "QueryError",
+    "SVMGate",
     "StoreError",
     "from_array",
     "read_fcs",
@@ -23,6 +25,7 @@ __all__ = [
 _MODULES = {
     "Archive": "archive",
     "PartlyRefused": "results",
+    "SVMGate": "gating.estimator",
     "from_array": "formats.event_table",
     "read_fcs": "formats.fcs",
 }

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cytoarchive.errors import InputError
+from cytoarchive.gates import Gates
 from cytoarchive.progress import Progress, silent
 from cytoarchive.results import Info, Matches, PartlyRefused, Removal, Report
 from cytoarchive.store.query import Parameters, Rows, rows, table
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.selection import Selection
+from cytoarchive.workflows.selection import Ids, Selection, as_list
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from cytoarchive.formats.dataset import DataSet
 
 File = str | PathLike[str]
-Ids = Sequence[str]
 
 
 class Archive:
@@ -36,6 +36,11 @@ class Archive:
 
     def __repr__(self) -> str:
         return f"Archive({str(self.path)!r})"
+
+    @property
+    def gates(self) -> Gates:
+        """Populations and trained gates: the `gate` commands."""
+        return Gates(self.path, self._progress)
 
     def add(
         self,
@@ -61,14 +66,25 @@ class Archive:
         return _complete(job.run(Store(self.path, create=True)))
 
     def add_events(
-        self, sample_id: str, values: Any, channels: Ids | None = None, **options: Any
+        self,
+        sample_id: str,
+        values: Any,
+        channels: Sequence[str] | None = None,
+        *,
+        transform: str | None = None,
+        spillover: File | None = None,
+        range: float | None = None,
     ) -> Report:
-        """Add events by channels: an array with its names, or a data frame. Options as in `add`."""
+        """Add events by channels: an array with its names, or a data frame."""
         from cytoarchive.formats.event_table import from_array, write_with_sheet
 
         with tempfile.TemporaryDirectory() as folder:
-            file, sheet = write_with_sheet(Path(folder), from_array(values, channels), sample_id)
-            return self.add(file, cases=sheet, **options)
+            file, sheet = write_with_sheet(
+                Path(folder), from_array(values, channels), str(sample_id)
+            )
+            return self.add(
+                file, cases=sheet, transform=transform, spillover=spillover, range=range
+            )
 
     def annotate(
         self,
@@ -93,14 +109,20 @@ class Archive:
         population: str = "all",
         exact: bool = False,
         spillover: File | None = None,
+        markers: Mapping[str, str] | None = None,
+        gate: File | None = None,
     ) -> Matches:
-        """The nearest cases to the tubes of one new case. Nothing is stored."""
+        """The nearest cases to the tubes of one new case, and their gates. Nothing is stored."""
+        from cytoarchive.formats.event_table import as_tube
+        from cytoarchive.workflows.probe import Handling
         from cytoarchive.workflows.recipe import choices
         from cytoarchive.workflows.search import Options, lookup
 
-        given = [Path(t) if isinstance(t, str | PathLike) else t for t in _flat(tubes)]
+        handling = Handling(
+            choices(spillover=spillover, markers=markers), Path(gate) if gate else None
+        )
         options = Options(k, where, population, exact)
-        return lookup(Store(self.path), given, choices(spillover=spillover), options)
+        return lookup(Store(self.path), [*map(as_tube, _flat(tubes))], handling, options)
 
     def similar(
         self,
@@ -114,7 +136,7 @@ class Archive:
         """The nearest cases to an archived sample or case."""
         from cytoarchive.workflows.search import Options, similar
 
-        return similar(Store(self.path), id, Options(k, where, population, exact))
+        return similar(Store(self.path), str(id), Options(k, where, population, exact))
 
     def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
         """Run one query. It cannot change the archive or read outside it."""
@@ -143,24 +165,24 @@ class Archive:
 
         return draw_map(Store(self.path), Path(output), color, population, panel, where)
 
-    def markers(self, *, samples: Ids = (), where: str | None = None) -> pa.Table:
+    def markers(self, *, samples: Ids = None, where: str | None = None) -> pa.Table:
         """How each detector and label was named, and in how many samples."""
         from cytoarchive.workflows.info import marker_query
 
         return self.sql(marker_query(Store(self.path), Selection(samples, where=where)))
 
     def set_markers(
-        self, names: Mapping[str, str], *, samples: Ids = (), where: str | None = None
+        self, names: Mapping[str, str], *, samples: Ids = None, where: str | None = None
     ) -> Report:
         """Give labels or detectors their markers: `-` for unused, or empty to drop the rule."""
-        from cytoarchive.workflows.rebuild import set_markers
+        from cytoarchive.workflows.correct import set_markers
 
         return set_markers(Store(self.path), names, Selection(samples, where=where), self._progress)
 
     def correct(
         self,
         *,
-        samples: Ids = (),
+        samples: Ids = None,
         where: str | None = None,
         transform: str | None = None,
         spillover: File | None = None,
@@ -168,7 +190,7 @@ class Archive:
         role: str | None = None,
     ) -> Report:
         """Treat samples differently, starting again from their originals."""
-        from cytoarchive.workflows.rebuild import correct
+        from cytoarchive.workflows.correct import correct
         from cytoarchive.workflows.recipe import choices
 
         given = choices(transform, spillover, range, role)
@@ -176,7 +198,7 @@ class Archive:
 
     def reindex(self, *, bandwidth: float | str | None = None) -> Report:
         """Rebuild all that is derived. `bandwidth` is in pooled SDs, or `maximal`, and is kept."""
-        from cytoarchive.workflows.rebuild import reindex
+        from cytoarchive.workflows.correct import reindex
 
         return reindex(Store(self.path), bandwidth, self._progress)
 
@@ -185,22 +207,22 @@ class Archive:
         folder: File,
         *,
         format: str = "fcs",
-        samples: Ids = (),
-        cases: Ids = (),
+        samples: Ids = None,
+        cases: Ids = None,
         where: str | None = None,
         population: str | None = None,
         identified: bool = False,
         scaled: bool = False,
-        columns: Ids = (),
+        columns: Ids = None,
     ) -> Report:
         """Write de-identified `fcs`, `parquet`, `csv` or `anndata`; or each `original`."""
         from cytoarchive.workflows.export import Export
 
-        export = Export(Path(folder), format, population, identified, scaled, columns)
+        export = Export(Path(folder), format, population, identified, scaled, as_list(columns))
         return export.run(Store(self.path), Selection(samples, cases, where=where), self._progress)
 
     def remove(
-        self, *, samples: Ids = (), cases: Ids = (), patients: Ids = (), dry_run: bool = False
+        self, *, samples: Ids = None, cases: Ids = None, patients: Ids = None, dry_run: bool = False
     ) -> Removal:
         """Erase for good: files, rows, logged values, and their place among others' neighbours."""
         from cytoarchive.workflows.remove import remove
@@ -211,7 +233,11 @@ class Archive:
 
 
 def _flat(arguments: Sequence[Any]) -> list[Any]:
-    items = [item for a in arguments for item in (a if isinstance(a, list | tuple) else [a])]
+    items = [
+        item
+        for a in arguments
+        for item in (a if isinstance(a, list | tuple | set | Iterator) else [a])
+    ]
     if not items:
         raise InputError("no file was given")
     return items

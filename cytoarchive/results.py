@@ -59,12 +59,14 @@ class Matches:
     diagnoses: list[Diagnosis]
     warnings: list[str]
     markers: list[list[str]] = field(default_factory=list)  # that each tube was compared on
+    populations: list[dict[str, Any]] = field(default_factory=list)  # as in `populations`
 
 
 @dataclass(frozen=True)
 class Removal:
     sample_ids: list[str]
     case_ids: list[str]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,14 @@ class Info:
     panels: list[dict[str, Any]]
     diagnoses: list[dict[str, Any]]
     flags: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class GateEvaluation:
+    samples: list[dict[str, Any]]
+    summary: list[dict[str, Any]]
+    replicates: list[dict[str, Any]]
+    warnings: list[str]
 
 
 def grouped(notes: dict[str, list[str]]) -> list[str]:

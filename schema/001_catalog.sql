@@ -50,12 +50,44 @@ CREATE TABLE stored.sources (
 
 CREATE TABLE stored.marker_rules (spelling VARCHAR NOT NULL, marker VARCHAR NOT NULL);
 
--- Everything below is rebuilt from the originals, the marker rules and `derived.recipe`.
+-- Imported populations. `file` has a code for each event: 0 or 1, a position in `classes`, or -1.
+CREATE TABLE stored.labels (
+    key VARCHAR NOT NULL,
+    name VARCHAR NOT NULL,
+    file VARCHAR NOT NULL,
+    classes VARCHAR[],
+    parent VARCHAR,
+    source VARCHAR NOT NULL,
+    origin VARCHAR NOT NULL,  -- the SHA-256 of the file that it came from
+    stated_count BIGINT  -- FlowJo's own
+);
+
+CREATE TABLE stored.conditions (
+    name VARCHAR NOT NULL,
+    text VARCHAR NOT NULL,
+    scaled BOOLEAN NOT NULL,
+    parent VARCHAR,
+    key VARCHAR  -- NULL: every sample that has its columns
+);
+
+CREATE TABLE stored.gates (
+    name VARCHAR NOT NULL,
+    position INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    model VARCHAR NOT NULL,  -- JSON, as `gate export` writes it
+    n_vectors INTEGER NOT NULL,
+    course VARCHAR,  -- JSON: its labels, options and samples; NULL if it was imported
+    inputs VARCHAR  -- a digest of the events that it was trained on
+);
+
+-- Everything below is rebuilt from the originals, the tables above and `derived.recipe`.
 
 CREATE TABLE stored.derived (
     key VARCHAR NOT NULL,
     recipe VARCHAR NOT NULL,  -- JSON: the user's choices for this sample
     events_file VARCHAR NOT NULL,
+    setup VARCHAR NOT NULL,  -- a digest of the instrument and its channels
+    fingerprint VARCHAR,  -- by which an export is recognised; NULL where `key` does that
     panel_id VARCHAR NOT NULL,
     markers VARCHAR[] NOT NULL,
     n_events BIGINT NOT NULL,
@@ -92,9 +124,16 @@ CREATE TABLE stored.channels (
 
 CREATE TABLE stored.populations (
     key VARCHAR NOT NULL,
-    population VARCHAR NOT NULL,
+    population VARCHAR NOT NULL,  -- `name`, or `name_class`
+    name VARCHAR NOT NULL,  -- its column in `events`
+    class VARCHAR,
+    parent VARCHAR,
     count BIGINT NOT NULL,
-    source VARCHAR NOT NULL
+    total BIGINT NOT NULL,  -- in the parent, or else in the sample
+    source VARCHAR NOT NULL,
+    version INTEGER,  -- of the gate
+    stated_count BIGINT,
+    warning VARCHAR
 );
 
 CREATE TABLE stored.indexes (

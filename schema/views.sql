@@ -6,7 +6,7 @@ SELECT * REPLACE (coalesce(patient_id, case_id) AS patient_id) FROM stored.cases
 
 CREATE OR REPLACE VIEW samples AS
 SELECT
-    COLUMNS(c -> c NOT IN ('key', 'recipe', 'events_file', 'markers')),
+    COLUMNS(c -> c NOT IN ('key', 'recipe', 'events_file', 'setup', 'fingerprint', 'markers')),
     list_filter([
         CASE WHEN few_events THEN 'few_events' END,
         CASE WHEN saturated THEN 'saturated' END,
@@ -23,20 +23,66 @@ SELECT s.sample_id, c.* EXCLUDE (key) FROM stored.channels c JOIN stored.samples
 CREATE OR REPLACE VIEW panels AS
 SELECT panel_id, min(markers) AS markers, count(*) AS n_samples FROM stored.derived GROUP BY ALL;
 
+CREATE OR REPLACE MACRO limit_of(what, usual) AS
+    coalesce((SELECT max(value::BIGINT) FROM stored.settings WHERE name = what), usual);
+
+-- Wilson's 95% interval, for counting error alone.
+CREATE OR REPLACE MACRO wilson_pct(n, total, side) AS 100 * least(1, greatest(0,
+    (n + 1.96^2 / 2 + side * 1.96 * sqrt(n * (1 - n / nullif(total, 0)) + 1.96^2 / 4)) / (total + 1.96^2)
+)) * sign(nullif(total, 0));
+
+-- A count as it is reported for measurable residual disease.
+CREATE OR REPLACE MACRO mrd(n, total) AS {
+    percent: 100 * n / nullif(total, 0),
+    ci_low: wilson_pct(n, total, -1),
+    ci_high: wilson_pct(n, total, 1),
+    lod_pct: 100 * limit_of('detection', 20) / nullif(total, 0),
+    loq_pct: 100 * limit_of('quantification', 50) / nullif(total, 0),
+    mrd_status: CASE
+        WHEN n < limit_of('detection', 20) THEN 'below limit of detection'
+        WHEN n < limit_of('quantification', 50) THEN 'detected, not quantifiable'
+        ELSE 'quantified'
+    END
+};
+
 CREATE OR REPLACE VIEW populations AS
 SELECT
-    s.sample_id,
-    p.population,
-    p.count,
-    100 * p.count / nullif(d.n_events, 0) AS percent,
-    p.source
-FROM stored.populations p JOIN stored.samples s USING (key) JOIN stored.derived d USING (key);
+    sample_id,
+    population COLLATE NOCASE AS population,
+    count,
+    coalesce(parent, 'all events') AS denominator,
+    total AS denominator_count,
+    reported.*,
+    warning,
+    source,
+    name AS gate,
+    class,
+    parent,
+    version,
+    stated_count AS flowjo_count
+FROM (SELECT *, mrd(count, total) AS reported FROM stored.populations)
+JOIN stored.samples USING (key);
+
+CREATE OR REPLACE VIEW gates AS
+SELECT
+    name,
+    version,
+    json_extract_string(course, '$$.labels') AS labels,
+    json_extract_string(model, '$$.parent') AS parent,
+    json_array_length(course, '$$.keys') AS n_samples,
+    json_extract_string(model, '$$.gate.machine.gamma')::DOUBLE AS gamma,
+    json_extract_string(model, '$$.gate.machine.cost')::DOUBLE AS cost,
+    n_vectors,
+    json_extract_string(model, '$$.gate.calibration_f1')::DOUBLE AS calibration_f1,
+    json_extract_string(model, '$$.channels[*]') AS channels
+FROM stored.gates;
 
 CREATE OR REPLACE VIEW cohort AS
 SELECT cases.*, tubes.* EXCLUDE (case_id)
 FROM cases LEFT JOIN (
     FROM samples LEFT JOIN (
-        SELECT sample_id ${sample_percents} FROM populations GROUP BY sample_id
+        SELECT sample_id ${percents}
+        FROM stored.populations JOIN stored.samples USING (key) GROUP BY sample_id
     ) USING (sample_id)
 ) tubes USING (case_id);
 
@@ -49,7 +95,7 @@ LEFT JOIN (
     FROM samples GROUP BY case_id
 ) USING (case_id)
 LEFT JOIN (
-    SELECT case_id ${case_percents}
+    SELECT case_id ${percents}
     FROM stored.populations JOIN stored.samples USING (key) JOIN stored.derived USING (key)
     WHERE tube_role = 'specimen' GROUP BY case_id
 ) USING (case_id);
@@ -140,7 +186,8 @@ SELECT id::VARCHAR AS sample_id, *
 FROM read_parquet(
     coalesce(map_extract(bound_files(), id::VARCHAR)[1], error('no sample ' || id)),
     hive_partitioning = false
-);
+)
+UNION ALL BY NAME (SELECT NULL::BIGINT AS event ${population_columns} WHERE false);
 
 -- The common scale, as in cytometry/transforms.py. Logicle has no closed form: it is the root of
 -- its inverse, reached by Newton's method from an arcsinh of the same slope and top.

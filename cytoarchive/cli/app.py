@@ -2,7 +2,7 @@
 
 import typer
 
-from cytoarchive.cli import demo, intake, search, upkeep
+from cytoarchive.cli import demo, gate, intake, search, upkeep
 
 app = typer.Typer(
     help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
@@ -30,3 +30,4 @@ for command in (
     upkeep.reindex,
 ):
     app.command()(command)
+app.add_typer(gate.app, name="gate")

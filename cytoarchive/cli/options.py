@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cytoarchive.errors import InputError
+
 if TYPE_CHECKING:
     from cytoarchive.archive import Archive
 
@@ -48,3 +50,9 @@ def archive(folder: Path) -> "Archive":
     from cytoarchive.cli.output import ProgressLine
 
     return Archive(folder, progress=ProgressLine())
+
+
+def rules(typed: list[str] | None) -> dict[str, str]:
+    if odd := [rule for rule in typed or () if "=" not in rule]:
+        raise InputError(f"'{odd[0]}' is not a rule such as FL1-H=CD45")
+    return {name: marker for name, _, marker in (rule.rpartition("=") for rule in typed or ())}

@@ -17,6 +17,16 @@ from cytoarchive.results import Matches, PartlyRefused, Report
 
 TABLE_ROWS = 1000
 MOST_LISTED = 10  # skipped and duplicate files
+REPORTED = [
+    "population",
+    "count",
+    "denominator",
+    "percent",
+    "ci_low",
+    "ci_high",
+    "lod_pct",
+    "mrd_status",
+]
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # could drive the terminal
 
 
@@ -80,6 +90,9 @@ def show_matches(matches: Matches, format: Format) -> None:
         show_records(
             [asdict(d) | {"probability": round(d.probability, 3)} for d in matches.diagnoses]
         )
+    if format is Format.table and matches.populations:
+        print()
+        show_records([{name: row[name] for name in REPORTED} for row in matches.populations])
 
 
 def run_and_report(work: Callable[[], Report], format: Format) -> None:

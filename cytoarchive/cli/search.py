@@ -19,11 +19,25 @@ def lookup(
     population: o.Population = "all",
     exact: Exact = False,
     spillover: o.Spillover = None,
+    markers: Annotated[
+        list[str] | None,
+        o.option("Name a channel; may be repeated.", "DETECTOR=MARKER", "--marker"),
+    ] = None,
+    gate: Annotated[
+        Path | None, o.option("Its own labels or gates, for --population.", "FILE")
+    ] = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Find the nearest cases to a new sample, storing nothing."""
     matches = o.archive(folder).lookup(
-        *files, k=k, where=where, population=population, exact=exact, spillover=spillover
+        *files,
+        k=k,
+        where=where,
+        population=population,
+        exact=exact,
+        spillover=spillover,
+        markers=o.rules(markers),
+        gate=gate,
     )
     show_matches(matches, format)
 

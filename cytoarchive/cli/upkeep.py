@@ -9,7 +9,7 @@ import typer
 
 from cytoarchive.cli import options as o
 from cytoarchive.cli.output import run_and_report, say, show_records, show_rows, warn
-from cytoarchive.errors import InputError, listed
+from cytoarchive.errors import listed
 from cytoarchive.formats.rows import to_json
 
 
@@ -37,13 +37,11 @@ def markers(
     format: o.Output = o.Format.table,
 ) -> None:
     """Show how channels were named, or correct that."""
-    archive, which = o.archive(folder), samples or ()
+    archive, which = o.archive(folder), samples or None
     if not rules:
         show_records(archive.markers(samples=which, where=where).to_pylist(), format)
-    elif odd := [rule for rule in rules if "=" not in rule]:
-        raise InputError(f"'{odd[0]}' is not a rule such as FL1-H=CD45")
     else:
-        names = {name: marker for name, _, marker in (rule.rpartition("=") for rule in rules)}
+        names = o.rules(rules)
         run_and_report(lambda: archive.set_markers(names, samples=which, where=where), format)
 
 
@@ -62,7 +60,7 @@ def correct(
     """Change samples' compensation, transform, range or role."""
     run_and_report(
         lambda: o.archive(folder).correct(
-            samples=samples or (),
+            samples=samples or None,
             where=where,
             transform=transform,
             spillover=spillover,
@@ -97,13 +95,13 @@ def export(
     report = o.archive(folder).export(
         output,
         format=kind,
-        samples=samples or (),
-        cases=cases or (),
+        samples=samples or None,
+        cases=cases or None,
         where=where,
         population=population,
         identified=identified,
         scaled=scaled,
-        columns=columns or (),
+        columns=columns,
     )
     warn(report.warnings)
     show_rows(
@@ -123,12 +121,13 @@ def remove(
 ) -> None:
     """Erase samples, cases or patients for good."""
     archive = o.archive(folder)
-    which = {"samples": samples or [], "cases": cases or [], "patients": patients or []}
+    which = {"samples": samples or None, "cases": cases or None, "patients": patients or None}
     if not yes and sys.stdin.isatty():
         planned = archive.remove(**which, dry_run=True)
         say(f"Samples: {listed(planned.sample_ids, 30)}\nCases: {listed(planned.case_ids, 30)}")
         typer.confirm("Erase these and their original files for good?", abort=True, err=True)
     removal = archive.remove(**which, dry_run=False)
+    warn(removal.warnings)
     rows = [("sample", id) for id in removal.sample_ids] + [("case", id) for id in removal.case_ids]
     show_rows(["erased", "id"], rows, format)
 

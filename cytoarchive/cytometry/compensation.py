@@ -14,7 +14,15 @@ MAX_CONDITION = 1e6  # past it, float32 values keep no correct digit
 CACHED_EVENTS = 4096  # at a time, so that their float64 copies stay in the processor's cache
 
 State = Literal[
-    "from file", "supplied", "already", "identity", "not needed", "off", "missing", "unusable"
+    "from file",
+    "supplied",
+    "already",
+    "identity",
+    "not needed",
+    "off",
+    "unknown",
+    "missing",
+    "unusable",
 ]
 
 

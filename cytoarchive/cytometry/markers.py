@@ -42,15 +42,21 @@ def marker_order(marker: str) -> tuple[bool, str]:
     return marker[:3] not in SCATTER, re.sub(r"\d+", lambda m: m[0].zfill(6), marker.upper())
 
 
-def rule_keys(channel: Channel) -> list[str]:
-    """What a rule may call this channel, most specific first: label, marker, detector."""
+def rule_keys(channel: Channel, shared: bool) -> list[str]:
+    """What a rule may call this channel, most specific first: label, marker, detector.
+
+    A rule that the whole archive shares does not overrule a label by way of its detector.
+    """
     marker = parse_marker(channel.label)
-    texts = (channel.label, marker.name if marker else "", channel.detector.name)
+    detector = "" if shared and _labelled(channel) else channel.detector.name
+    texts = (channel.label, marker.name if marker else "", detector)
     return [fold(text) for text in texts if fold(text)]
 
 
-def name_channels(channels: list[Channel], rules: Rules) -> Naming:
-    ruled = [next((rules[k] for k in rule_keys(c) if k in rules), None) for c in channels]
+def name_channels(channels: list[Channel], shared: Rules, own: Rules | None = None) -> Naming:
+    ruled = [
+        _ruled(channel, own or {}, False) or _ruled(channel, shared, True) for channel in channels
+    ]
     kinds = [_kind(channel, rule) for channel, rule in zip(channels, ruled, strict=True)]
     stains = [i for i, kind in enumerate(kinds) if kind in ("fluorescence", "mass")]
     markers = _markers({i: channels[i] for i in stains}, ruled)
@@ -84,6 +90,14 @@ def canonical(marker: str) -> str:
     """A marker that a user typed, as the archive spells it."""
     parsed = parse_marker(marker)
     return parsed.name if parsed and parsed.known else marker.strip()
+
+
+def _ruled(channel: Channel, rules: Rules, shared: bool) -> str | None:
+    return (
+        next((rules[key] for key in rule_keys(channel, shared) if key in rules), None)
+        if rules
+        else None
+    )
 
 
 def _kind(channel: Channel, rule: str | None) -> Kind:

@@ -21,7 +21,8 @@ ROLE_WORDS: dict[Role, str] = {
     "unstained": r"un ?stain(ed)?|no ?stain|non ?stained|autofluorescence",
     "compensation": r"(comp|compensation) ?(controls?|ctrl|beads?|tubes?)|^compensation"
     r"|stained control|single ?(stain(ed)?|colou?r)|reference group",
-    "beads": r"beads?|rainbow|flow ?(check|set)|cs ?t setup|calibrite|[68] ?peaks?",
+    "beads": r"(?<!with )(?<!counting )(?<!trucount )beads?"
+    r"|rainbow|flow ?(check|set)|cs ?t setup|calibrite|[68] ?peaks?",
 }
 
 
@@ -53,7 +54,9 @@ def unstable_flow(times: NDArray) -> bool | None:
 
 def role_named(names: Iterable[str]) -> Role | None:
     """What a tube's or file's name says it is."""
-    words = [" ".join(re.findall(r"[a-z]+|\d+", name.lower())) for name in names]
+    words = [
+        " ".join(re.findall(r"[a-z]+|\d+", name.lower().replace("+", " with "))) for name in names
+    ]
     for role, pattern in ROLE_WORDS.items():
         if any(re.search(rf"\b(?:{pattern})\b", text) for text in words):
             return role

@@ -11,8 +11,9 @@ MAX_LABEL = 200  # characters; more is no antibody's name
 
 # The canonical name first, then its other spellings. Case and punctuation never matter.
 NAMES = """
-HLA-DR DR | HLA-ABC | HLA-B27 | Kappa IgK IgKappa κ Kap | Lambda IgL IgLambda λ Lam
-IgA | IgD | IgE | IgG | IgM IgMu Mu | TdT nTdT nuTdT cyTdT cTdT | MPO cyMPO cMPO Myeloperoxidase
+HLA-DR DR | HLA-ABC | HLA-B27 | Kappa IgK IgKappa κ Kap K | Lambda IgL IgLambda λ Lam L
+IgA | IgD | IgE | IgG | IgM IgMu Mu | cyIgM cyMu cMu cyμ cμ
+TdT nTdT nuTdT cyTdT cTdT | MPO cyMPO cMPO Myeloperoxidase
 FMC7 | NG2 | ZAP-70 | Bcl-2 | Ki-67 | FoxP3 | FLAER | TRBC1 JOVI1 | TRBC2 | ROR1 | CRLF2 TSLPR
 TCRab abTCR TCRalphabeta TCRαβ | TCRgd gdTCR TCRgammadelta TCRγδ TCRyd | TCRb TCRbeta
 CCR3 CD193 | CCR4 CD194 | CCR5 CD195 | CCR6 CD196 | CCR7 CD197 | CXCR3 CD183 | CXCR4 CD184
@@ -35,15 +36,17 @@ NO_MARKER = re.compile(
 )
 
 CD = re.compile(r"CD0*(\d{1,3})(R[ABOC0]|[A-Z]|(?<=158)[A-Z]\d)?")
-COCKTAIL = re.compile(r"(CD ?\d+[a-z]?) ?[+/&] ?(?=\d{1,3}(?!\d))", re.IGNORECASE)  # CD16+56
+COCKTAIL = re.compile(r"CD ?\d+[a-z]?(?: ?[+/&] ?\d{1,3}(?!\d))+", re.IGNORECASE)  # CD16+56
+BARE_NUMBER = re.compile(r"^(?=[1-9]\d{0,2}[- ](?:FITC|PE|APC|ECD|PC[57]|PerCP)\b)", re.IGNORECASE)
 CYTOPLASMIC = "CY|CYT|CYTO|CYTOPLASMIC|C|IC|I|INTRA|INTRACELLULAR"
 SURFACE = "S|SM|M|SURF|SURFACE|ANTI|HU|H"
-CLONE = re.compile(r"CLONE|(?=.*\d)(?=.*[A-Z])[A-Z0-9]{3,8}")
+CLONE = re.compile(r"CLONE|\d{3}|(?=.*\d)(?=.*[A-Z])[A-Z0-9]{3,8}")
 
-_ = r"[-_. ]?"
+_ = r"[-_., ]?"
 DYE = "|".join(
     (
-        rf"(?:PE|APC|Per{_}CP|PC|BYG){_}(?:Cy|Cyanine?){_}\d(?:{_}5)?|Cy{_}[357](?:{_}5)?",
+        rf"(?:PE|APC|Per{_}CP|PC|BYG){_}(?:Cyanine?|Cy)(?:{_}\d(?:{_}5)?)?|Cy{_}[357](?:{_}5)?",
+        rf"Cy{_}Chrome|(?<=[- ])TC|V{_}[45][05]0",
         rf"(?:PE|APC|Per{_}CP){_}(?:H7|C750|A7\d\d|R700|TR|TxRed|(?:CF|Fire|Vio|eF|AF){_}\d{{3}})",
         rf"FITC|R?PE|APC|Per{_}CP|ECD|RD1|PC{_}[57](?:{_}5)?|TRI{_}COLOU?R|Am{_}Cyan|Texas{_}Red",
         rf"(?:Pacific|Pac|Krome|Cascade|Vio){_}(?:Blue?|Orange|Green|Yellow|B|O)|PB|PO|KO|KrO|OC515",
@@ -78,18 +81,23 @@ class Marker:
 def parse_marker(label: str) -> Marker | None:
     """The marker that a label names; None if it names only a dye, a detector or nothing."""
     text = unicodedata.normalize("NFKC", label[:MAX_LABEL])
-    text = COCKTAIL.sub(r"\1 CD", text)
+    text = COCKTAIL.sub(lambda m: re.sub(r" ?[+/&] ?", " CD", m[0]), BARE_NUMBER.sub("CD", text))
     for _ in range(2):  # as written, since `B220` looks like a dye; then without the dye
-        if not re.search(r"\d[-_. ][AHW]$", text) and (whole := _known(fold(text))):
+        if not re.search(r"\d[-_. ][AHWsm]$", text) and (whole := _joined(text)):
             return Marker(whole, known=True)
         text = NOT_THE_MARKER.sub(" ", JOINED_DYE.sub(r"\1 ", text)).strip(" -_.")
-    text = SUFFIX.sub("", text)
+    text = re.sub(r"(?<=\d) [sm]$", "", SUFFIX.sub("", text))  # a signal, or `surface`
     if markers := _known_words(re.findall(r"[^\W_]+", text)):
         return Marker("+".join(sorted(markers)), known=True)
     if NO_MARKER.fullmatch(fold(text)) or DETECTOR.fullmatch(fold(text)):
         return None
     words = re.sub(r"(?<=[^\W\d])[\W_]+(?=\d)", "", text.upper())
     return Marker("_".join(re.findall(r"[^\W_]+", words)), known=False)
+
+
+def _joined(text: str) -> str | None:
+    """Two numbers stay two: `CD3_2` is not CD32."""
+    return CANONICAL.get(fold(text)) if re.search(r"\d[\W_]+\d", text) else _known(fold(text))
 
 
 def _known(key: str) -> str | None:
@@ -121,7 +129,7 @@ def _known_words(words: list[str]) -> set[str]:
     start = 0
     while start < len(words):
         for stop in range(min(start + 3, len(words)), start, -1):
-            if marker := _known(fold("".join(words[start:stop]))):
+            if marker := _joined(" ".join(words[start:stop])):
                 markers.add(marker)
                 break
         else:

@@ -35,28 +35,29 @@ class Cells:
     encoding: str = ""
 
 
-def read_cells(path: Path) -> Cells:
-    return read_tables(path)[0]
+def read_cells(path: Path, delimiters: str = DELIMITERS) -> Cells:
+    return read_tables(path, delimiters)[0]
 
 
-def read_tables(path: Path) -> list[Cells]:
+def read_tables(path: Path, delimiters: str = DELIMITERS) -> list[Cells]:
     """The one table in a file, or each worksheet of a workbook."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes for a table")
     data = path.read_bytes()
     if path.suffix.lower() == ".dbf":
         return [_dbase(path)]
-    return _workbook(data) if data.startswith(WORKBOOK) else [delimited(data)]
+    return _workbook(data) if data.startswith(WORKBOOK) else [delimited(data, None, delimiters)]
 
 
-def delimited(data: bytes, most_rows: int | None = None) -> Cells:
+def delimited(data: bytes, most_rows: int | None, delimiters: str) -> Cells:
     from bs4 import UnicodeDammit
 
     decoded = UnicodeDammit(data, user_encodings=ENCODINGS)
     text = decoded.unicode_markup or ""
     if "\0" in text:
         raise InputError("it is not a table of text, a workbook or a .dbf file")
-    delimiter = max(DELIMITERS, key=lambda candidate: _regular_rows(text, candidate))
+    regular = {candidate: _regular_rows(text, candidate) for candidate in delimiters}
+    delimiter = max(delimiters, key=lambda c: regular[c] / (3 if c == " " else 1))
     reader = _reader(text, delimiter, strict=most_rows is None)
     rows, n_cells = [], 0
     try:

@@ -11,8 +11,8 @@ from cytoarchive.errors import InputError
 from cytoarchive.formats import dates
 
 CLEAR = "NULL"  # erases a stored value, which an empty cell leaves as it is
-MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "\\n"}
-NO_NUMBER = {"-", "--", "–", "—", "?", ".", "none", "nd", "n.d.", "unknown", "#div/0!", "#value!"}
+MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "\\n", "#ref!", "#value!"}
+NO_NUMBER = {"-", "--", "–", "—", "?", ".", "unknown", "#div/0!"}
 ID_HEADER = re.compile(r"(.*[\W_])?(id|mrn|accession|barcode)([\W_]*(no|number))?\W*", re.I)
 ID_LIKE = re.compile(r"^(0\d+|\d{16,})$", re.MULTILINE)
 PLAIN_NUMBERS = re.compile(r"(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?\n)+", re.ASCII)

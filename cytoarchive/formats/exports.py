@@ -1,5 +1,6 @@
 """Write a sample's events as FCS, Parquet or CSV, or several samples' as AnnData."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,7 +49,10 @@ def to_fcs(path: Path, sample: Outgoing) -> None:
 def to_parquet(path: Path, sample: Outgoing) -> None:
     tables = sample.tables()
     first = next(tables)
-    with pq.ParquetWriter(path, first.schema, compression="zstd", use_dictionary=False) as writer:
+    described = {name: [c.name, c.label, c.range] for name, c in sample.channels.items()}
+    own = json.dumps({"keywords": sample.keywords, "channels": described})
+    schema = first.schema.with_metadata({"cytoarchive": own})
+    with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=False) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
@@ -57,6 +61,10 @@ def to_parquet(path: Path, sample: Outgoing) -> None:
 def to_csv(path: Path, sample: Outgoing) -> None:
     with path.open("wb") as file:
         for i, table in enumerate(sample.tables()):
+            for at, column in enumerate(table.columns):
+                if column.type == pa.string():
+                    safe = pa.array(map(spreadsheet_safe, column.to_pylist()), pa.string())
+                    table = table.set_column(at, table.column_names[at], safe)
             names = [spreadsheet_safe(name) for name in table.column_names]
             csv.write_csv(table.rename_columns(names), file, csv.WriteOptions(include_header=not i))
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cytoarchive.cytometry.channels import Channel
 from cytoarchive.formats.dataset import Keywords
 from cytoarchive.formats.fcs_offsets import CHECKSUM_BYTES, HEADER_BYTES, TOO_LARGE
+from cytoarchive.formats.keywords import STATE
 
 DELIMITER = "\f"  # in no name, so readers that mishandle escapes are not tried
 OFFSET_DIGITS = 14  # fixed, so that TEXT's length does not depend on the offsets in it
@@ -32,6 +33,7 @@ def write_fcs(
 def blank_data_set(length: int, last: bool) -> bytes:
     """A data set of no events that takes the place of another, so that the rest stay readable."""
     text = f"|$PAR|1|$TOT|0|$DATATYPE|I|$P1B|8|$NEXTDATA|{0 if last else length}|".encode()
+    text += f"{STATE}|removed|".encode()
     return (_header(len(text), 0, 0) + text).ljust(length)
 
 

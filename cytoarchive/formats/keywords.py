@@ -12,7 +12,7 @@ from cytoarchive.cytometry.detectors import parse_detector
 from cytoarchive.formats.dataset import DataSet, Keywords, number
 from cytoarchive.formats.dates import readings
 
-STATE = "CYTOARCHIVE_VALUES"  # in our exports: `compensated`, `uncompensated` or `final`
+STATE = "CYTOARCHIVE_VALUES"  # in files that we write: `final`, `compensated` and so on
 TUBE_NAMES = ("TUBE NAME", "$FIL", "$SRC", "$SMNO", "TBNM", "TUBENAME", "GROUPNAME", "@SAMPLEID1")
 MAX_TEXT = 200
 MAX_DECADES = 12

@@ -20,8 +20,12 @@ SYNONYMS = dict.fromkeys(("FILENAME", "FCSFILE", "FCSFILENAME", "FILEPATH", "LMD
     for what in ("sample", "case", "patient")
     for word in ("NO", "NUMBER")
 }
-NO_ID = NO_NUMBER | MISSING
-SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average)\W*", re.IGNORECASE)
+NO_ID = NO_NUMBER | MISSING | {"none", "nd"}
+DITTO = ('"', "''", "〃", "”")
+GUARDED = re.compile(r"^'(?=[-+=@])")  # as our exports keep a formula from running
+SUMMARY = re.compile(
+    r"(grand |sub)?(totals?|sum|mean|average)( [a-z]+)?\W*|n ?= ?\d+", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -45,18 +49,12 @@ def read_sheet(
         names = _names(header.cells)
         body = [row for row in cells.rows if row.number > header.number]
         rows, passed_over = _records(body, header, names)
-        table = {
-            name: [
-                unicodedata.normalize("NFC", row.cells[i]).replace("\u00a0", " ") for row in rows
-            ]
-            for i, name in enumerate(names)
-            if name
-        }
+        table = {name: _texts(rows, i) for i, name in enumerate(names) if name}
         numbers = [row.number for row in rows]
         others = {name: texts for name, texts in table.items() if name not in TEXT}
         columns = typed(others, numbers, spelling, cells.delimiter)
         columns |= {name: as_text(table[name]) for name in TEXT if name in table}
-    ids = {name: [*map(_id, table.get(name, [""] * len(rows)))] for name in IDS}
+    ids = {name: [*map(as_id, table.get(name, [""] * len(rows)))] for name in IDS}
     if "patient_id" in table:
         columns["patient_id"] = Column("VARCHAR", ids["patient_id"], table["patient_id"])
     described = {name: columns[name] for name in table if name not in IDS[:3]}
@@ -119,7 +117,7 @@ def _records(body: list[Row], header: Row, names: list[str]) -> tuple[list[Row],
     rows, passed_over, dropped = [], [], set()
     for number, cells in body:
         cells = cells + [""] * (len(names) - len(cells))
-        ids = [cells[i] for i in at if _id(cells[i])]
+        ids = [cells[i] for i in at if as_id(cells[i])]
         filled = len(cells) - cells.count("")
         remark = cells[0].startswith("#") and not cells[0][1:2].isalnum()
         remark |= filled == 1 < last + 1 and cells[0].count(" ") > 1 and names[0] != "file"
@@ -140,7 +138,17 @@ def _records(body: list[Row], header: Row, names: list[str]) -> tuple[list[Row],
     return rows, notes + [f"column {n} has no name, and was passed over" for n in sorted(dropped)]
 
 
-def _id(text: str) -> str | None:
+def _texts(rows: list[Row], column: int) -> list[str]:
+    texts: list[str] = []
+    for row in rows:
+        text = row.cells[column]
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+        texts.append(texts[-1] if text in DITTO and texts else GUARDED.sub("", text))
+    return texts
+
+
+def as_id(text: str) -> str | None:
     return text if fold(text) and text.casefold() not in NO_ID else None
 
 

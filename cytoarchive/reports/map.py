@@ -6,22 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from cytoarchive.errors import InputError, listed, reading, unknown
+from cytoarchive.errors import InputError, listed, unknown
+from cytoarchive.reports.figures import COLORS, GREY, figure_at
 from cytoarchive.store.query import sandbox, selected
 from cytoarchive.store.sql import literal, quoted, records, types
 from cytoarchive.store.store import Store
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart; shapes repeat the difference.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-SHAPES = "os^Dv"
-GREY = "#B0B0B0"
+SHAPES = "os^Dv"  # they repeat the difference between colours
 MOST_GROUPS = 14
 MOST_PANELS = 6
-FORMATS = (".png", ".svg", ".pdf")
 
 Point = dict[str, Any]
 
@@ -30,18 +25,13 @@ def draw_map(
     store: Store, path: Path, color: str, population: str, panel: str | None, where: str | None
 ) -> list[str]:
     """One plot for each of the largest indexes. Returns any warnings."""
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"{path}: a map is written as {listed(FORMATS)}")
     indexes = _points(store, color, population, panel, where)
     shown = indexes[:MOST_PANELS]
     across = min(len(shown), 2)
     down = -(-len(shown) // across)
-    with rc_context({"text.parse_math": False, "font.size": 10}), reading(path):
-        figure = Figure((8 * across, 5.8 * down), layout="constrained")
+    with figure_at(path, 8 * across, 5.8 * down) as figure:
         for n, points in enumerate(shown, 1):
             _plot(figure.add_subplot(down, across, n), points, color)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=130)
     left = [points[0]["panel_id"] for points in indexes[MOST_PANELS:]]
     return (
         [f"smaller panels were left out ({listed(left)}); choose one with --panel"] if left else []

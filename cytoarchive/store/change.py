@@ -24,6 +24,7 @@ NAMED_FILES = """
     SELECT original AS name FROM stored.sources
     UNION ALL SELECT events_file FROM stored.derived
     UNION ALL SELECT sketch_file FROM stored.members
+    UNION ALL SELECT file FROM stored.labels
 """
 
 
@@ -82,6 +83,12 @@ class Change:
         old, new = (None if value is None else str(value) for value in (old, new))
         entry = {"action": action, "key": key, "case_id": case_id, "field": field}
         self._entries.append(entry | {"old_value": old, "new_value": new})
+
+    def set(self, db: Db, name: str, value: object) -> None:
+        """Change a setting, within a transaction."""
+        old = column(db, f"DELETE FROM stored.settings WHERE name = '{name}' RETURNING value")
+        insert(db, "stored.settings", [{"name": name, "value": str(value)}])
+        self.log("setting", field=name, old=next(iter(old), None), new=value)
 
     @contextmanager
     def commit(self, *, erase: bool = False) -> Iterator[Db]:

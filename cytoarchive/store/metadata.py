@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, time
 from typing import Any
 
+from cytoarchive.errors import listed
 from cytoarchive.formats.columns import CLEAR, Column
 from cytoarchive.formats.sheet import TEXT
 from cytoarchive.store.change import Change
@@ -45,7 +46,7 @@ def update(
             f"FROM {table.name} t JOIN wanted ON t.{table.id} = wanted.id ORDER BY wanted.position"
         )
         before = db.sql(f"SELECT t.* {rows}").to_arrow_table()
-    after, touched = {}, set()
+    after, touched, replaced = {}, set(), []
     for header, column in columns.items():
         name, kind = stored[header]
         old = before[name].to_pylist()
@@ -53,6 +54,7 @@ def update(
         if changed := [i for i, (a, b) in enumerate(zip(old, new, strict=True)) if a != b]:
             after[name] = new
             touched.update(changed)
+            replaced += [name] if any(old[i] is not None for i in changed) else []
             for i in changed:
                 if old[i] is not None or name in TEXT:
                     change.log("set", **{table.id: ids[i]}, field=name, old=old[i], new=new[i])
@@ -64,6 +66,8 @@ def update(
         ):
             db.execute(f"DELETE FROM {table.name} WHERE {table.id} IN {among(ids)}")
             db.execute(f"INSERT INTO {table.name} BY NAME FROM merged")
+    if replaced:
+        warnings.append(f"values of {listed(replaced)} were replaced; the old ones are in `audit`")
     return warnings
 
 

@@ -3,9 +3,16 @@
 from collections.abc import Iterable
 
 from cytoarchive.cytometry.cleanup import POPULATIONS
+from cytoarchive.cytometry.markers import RESERVED
+from cytoarchive.cytometry.vocabulary import parse_marker
 from cytoarchive.errors import InputError
+from cytoarchive.gating.membership import population_names
+from cytoarchive.store.indexes import ALL
 from cytoarchive.store.metadata import CASES, TUBES
-from cytoarchive.store.sql import Db, types
+from cytoarchive.store.setup import Setup
+from cytoarchive.store.sql import Db, column, types
+
+LONGEST = 200
 
 
 def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
@@ -16,3 +23,32 @@ def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
     for name in names:
         if name.lower() in taken:
             raise InputError(f"the archive has its own column '{name.lower()}'; rename '{name}'")
+
+
+def check_populations(
+    db: Db, setup: Setup, name: str, kind: str, classes: tuple[str, ...] | None
+) -> None:
+    """Refuse a name that is, or would make, another column. `kind` is as in `Setup.kinds`."""
+    if not name.strip() or len(name) > LONGEST:
+        raise InputError(f"a population's name needs 1 to {LONGEST} characters")
+    marker = parse_marker(name)
+    channels = column(db, "SELECT DISTINCT name FROM stored.channels")
+    taken = dict.fromkeys([*map(str.lower, channels), *RESERVED, ALL], "a column of `events`")
+    if marker and marker.known and marker.name.lower() == name.lower():
+        taken[name.lower()] = "a marker"
+    if kind == "labels" and classes is None:  # an expert's debris replaces the rule's
+        taken = {own: what for own, what in taken.items() if own not in POPULATIONS}
+    for header in (*types(db, CASES.name), *types(db, TUBES.name)):
+        if header.lower().endswith(("_pct", "_warning")):
+            taken[header.lower().rpartition("_")[0]] = f"the sheets' column {header}"
+    for other, (its_kind, its_classes) in setup.kinds().items():
+        same = kind == its_kind and (kind == "gate" or (classes is None) == (its_classes is None))
+        if other.lower() != name.lower() or not same:
+            taken |= dict.fromkeys(_claimed(other, its_classes), f"the {its_kind} {other}")
+    for own in _claimed(name, classes):
+        if own in taken:
+            raise InputError(f"'{name}' would be confused with {taken[own]}; choose another name")
+
+
+def _claimed(name: str, classes: tuple[str, ...] | None) -> list[str]:
+    return [own.lower() for own in (name, f"{name}_decision", *population_names(name, classes))]

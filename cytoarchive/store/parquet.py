@@ -9,19 +9,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from cytoarchive.gating.membership import UNKNOWN, Membership
 from cytoarchive.store.views import field_id
 
 LEVEL = -1  # a fifth quicker than zstd's default, for files 2% larger
-Chunk = Mapping[str, NDArray]  # a run of events, column by column
+Chunk = Mapping[str, NDArray | Membership]  # a run of events, column by column
 
 
 def write_events(path: Path, chunks: Iterable[Chunk]) -> None:
     """One row group a chunk, of which there must be one. Values that are not finite become NULL."""
-    tables = map(_table, chunks)
+    tables = map(as_table, chunks)
     first = next(tables)
     floats = [field.name for field in first.schema if field.type == pa.float32()]
     encodings = dict.fromkeys(floats, "BYTE_STREAM_SPLIT") | {"event": "DELTA_BINARY_PACKED"}
-    options = {"use_dictionary": False, "write_statistics": False, "column_encoding": encodings}
+    texts = [field.name for field in first.schema if field.type == pa.string()]
+    options = {"use_dictionary": texts, "write_statistics": False, "column_encoding": encodings}
     with (
         path.open("wb") as file,
         pq.ParquetWriter(
@@ -38,7 +40,7 @@ def read_events(path: Path) -> Iterator[pa.Table]:
             yield file.read_row_group(group)
 
 
-def _table(chunk: Chunk) -> pa.Table:
+def as_table(chunk: Chunk) -> pa.Table:
     arrays = [_array(values) for values in chunk.values()]
     fields = (
         pa.field(name, array.type, metadata={"PARQUET:field_id": str(field_id(name))})
@@ -47,7 +49,12 @@ def _table(chunk: Chunk) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _array(values: NDArray) -> pa.Array:
+def _array(values: NDArray | Membership) -> pa.Array:
+    if isinstance(values, Membership):
+        unknown = values.codes == UNKNOWN
+        if values.classes is None:
+            return pa.array(values.codes == 1, mask=unknown if unknown.any() else None)
+        return pa.array(values.classes, pa.string()).take(pa.array(values.codes, mask=unknown))
     if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
         return pa.array(values, mask=~finite)
     return pa.array(values)

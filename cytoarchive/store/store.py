@@ -89,7 +89,3 @@ class Store:
 
 def setting(db: Db, name: str) -> str | None:
     return next(iter(column(db, f"SELECT value FROM stored.settings WHERE name = '{name}'")), None)
-
-
-def marker_rules(db: Db) -> dict[str, str]:
-    return dict(db.execute("SELECT spelling, marker FROM stored.marker_rules").fetchall())

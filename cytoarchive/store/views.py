@@ -8,9 +8,17 @@ from string import Template
 from cytoarchive.cytometry.markers import marker_order
 from cytoarchive.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.errors import StoreError
-from cytoarchive.store.sql import SCHEMA, Db, column, literal, quoted
+from cytoarchive.store.sql import SCHEMA, Db, literal, quoted
 
 NO_EVENTS = "events/none.parquet"
+# A gate has its columns even while it applies to no sample.
+POPULATIONS = """
+    SELECT max(population), max(name), bool_or(class IS NOT NULL), bool_or(source = 'SVM') FROM (
+        SELECT population, name, class, source FROM stored.populations
+        UNION SELECT concat_ws('_', name, class), name, class, 'SVM' FROM stored.gates
+        LEFT JOIN LATERAL unnest(json_extract_string(model, '$.classes[*]')) AS t(class) ON true
+    ) GROUP BY lower(population) ORDER BY 2, 1
+"""
 
 
 def field_id(name: str) -> int:
@@ -26,13 +34,18 @@ def create_views(db: Db, folder: Path) -> None:
     channels: dict[str, str] = {}
     for name, _ in named:
         channels.setdefault(name.lower(), name)
-    populations = column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY ALL")
-    types = {"event": "BIGINT"} | dict.fromkeys(channels.values(), "FLOAT")
-    types |= dict.fromkeys(populations, "BOOLEAN")
+    populations = db.execute(POPULATIONS).fetchall()
+    members: dict[str, str] = {}
+    for _, name, has_classes, trained in populations:
+        if name.lower() not in map(str.lower, members):
+            members[name] = "VARCHAR" if has_classes else "BOOLEAN"
+            members |= {f"{name}_decision": "FLOAT"} if trained else {}
+    types = {"event": "BIGINT"} | dict.fromkeys(channels.values(), "FLOAT") | members
     text = Template((SCHEMA / "views.sql").read_text(encoding="utf-8")).substitute(
         no_events=NO_EVENTS,
         event_schema=_event_schema(types),
-        **_percents(populations),
+        population_columns="".join(f", NULL::{kind} AS {quoted(n)}" for n, kind in members.items()),
+        percents=_percents(populations),
         **_scales(list(channels.values())),
         **_logicle(),
         top_per_cofactor=TOP_PER_COFACTOR,
@@ -52,13 +65,14 @@ def _event_schema(types: dict[str, str]) -> str:
     return f"map {{{', '.join(entries)}}}"
 
 
-def _percents(populations: list[str]) -> dict[str, str]:
-    sample, case = "", ""
-    for name in populations:
-        only, label = f"FILTER (population = {literal(name)})", quoted(f"{name}_pct")
-        sample += f", max(percent) {only} AS {label}"
-        case += f", 100 * sum(count) {only} / nullif(sum(n_events) {only}, 0) AS {label}"
-    return {"sample_percents": sample, "case_percents": case}
+def _percents(populations: list[tuple[str, str, bool, bool]]) -> str:
+    columns = {}
+    for population, name, _, trained in populations:
+        only = f"FILTER (lower(population) = lower({literal(population)}))"
+        columns[f"{population}_pct"] = f"100 * sum(count) {only} / nullif(sum(total) {only}, 0)"
+        if trained:
+            columns[f"{name}_warning"] = f"max(warning) FILTER (name = {literal(name)})"
+    return "".join(f", {value} AS {quoted(name)}" for name, value in columns.items())
 
 
 def _scales(channels: list[str]) -> dict[str, str]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from cytoarchive.errors import InputError, listed, reading
 from cytoarchive.formats.columns import CLEAR, Column
 from cytoarchive.formats.sheet import KNOWN, Sheet
 from cytoarchive.results import Outcome, Report
 from cytoarchive.store.change import Change
+from cytoarchive.store.files import original_name, sha256
 from cytoarchive.store.metadata import CASES, TUBES, ensure_rows, update
 from cytoarchive.store.namespace import check_sheet_columns
 from cytoarchive.store.sql import Db, types
@@ -68,8 +71,8 @@ def apply_sheet(
 ) -> list[str]:
     """Within a transaction. Returns any warnings."""
     with reading(sheet.path):
-        rename(change, db, _one_id_each(sheet, links, "sample_id"))
-        moves = _one_id_each(sheet, links, "case_id")
+        moves = rename(change, db, _one_id_each(sheet, links, "sample_id"))
+        moves |= _one_id_each(sheet, links, "case_id")
         case_of = dict(db.execute("SELECT key, case_id FROM stored.samples").fetchall()) | moves
         cases = _groups((link.case_id or case_of[link.key], link.row) for link in links)
         of_cases = {
@@ -100,8 +103,9 @@ def case_links(db: Db, sheet: Sheet, rows: Iterable[int]) -> tuple[list[Link], l
     """For rows that name no file: by sample, else by case, else by patient."""
     keys = dict(db.execute("SELECT sample_id, key FROM stored.samples").fetchall())
     cases_of = dict(db.execute("SELECT patient_id, list(case_id) FROM cases GROUP BY 1").fetchall())
-    # Among ids that are samples, one that is not is a mistake rather than a case without events.
-    about_samples = any(sheet.ids["file"]) or any(id in keys for id in sheet.ids["sample_id"])
+    cases = {case for own in cases_of.values() for case in own}
+    # Where there are samples, an id that is none of them is a mistake, not a case without events.
+    about_samples = bool(keys) or any(sheet.ids["file"])
     links, outcomes = [], []
     for row in rows:
         sample, case, patient = (
@@ -109,7 +113,7 @@ def case_links(db: Db, sheet: Sheet, rows: Iterable[int]) -> tuple[list[Link], l
         )
         if sample in keys:
             links.append(Link(row, keys[sample], case))
-        elif sample and about_samples:
+        elif sample and about_samples and sample not in cases:
             outcomes.append(refused_row(sheet, row, f"there is no sample '{sample}'"))
         elif case or sample:
             links.append(Link(row, None, case or sample))
@@ -124,11 +128,16 @@ def refused_row(sheet: Sheet, row: int, cause: str) -> Outcome:
 
 def _link(db: Db, sheet: Sheet) -> tuple[list[Link], list[Outcome]]:
     sources = db.execute("""
-        SELECT names, list(key ORDER BY position), list(sample_id ORDER BY position)
+        SELECT names, list(key ORDER BY position), list(sample_id ORDER BY position), original
         FROM stored.sources JOIN stored.samples USING (key) GROUP BY original, names ORDER BY 3
     """).fetchall()
-    names = {str(i): source[0] for i, source in enumerate(sources)}
-    matches = Names(setting(db, "secret") or "").match(sheet, names)
+    names, digest = Names(setting(db, "secret") or ""), cache(sha256)
+
+    def same(file: str, named: Path) -> bool:
+        digests, _, _, original = sources[int(file)]
+        return names.stamp(named) in digests or original == original_name(digest(named))
+
+    matches = names.match(sheet, {str(i): source[0] for i, source in enumerate(sources)}, same)
     links, outcomes = case_links(db, sheet, (r for r in range(len(sheet.rows)) if r not in matches))
     for row, files in matches.items():
         options = {tuple(sources[int(i)][1]): sources[int(i)][2] for i in files}

@@ -1,6 +1,5 @@
 """Everything that is derived from one sample alone: its Parquet file, sketch and catalog rows."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from cytoarchive.cytometry import quality
-from cytoarchive.cytometry.cleanup import cleanup_rules
-from cytoarchive.cytometry.markers import Rules
 from cytoarchive.fine.sketch import MIN_EVENTS
 from cytoarchive.formats.keywords import acquisition, tube_names
+from cytoarchive.gating.membership import population_names
 from cytoarchive.store import files
 from cytoarchive.store.change import Change
 from cytoarchive.store.indexes import ALL, Arrival, Scope
 from cytoarchive.store.parquet import Chunk, write_events
+from cytoarchive.store.setup import Setup
 from cytoarchive.store.sql import Db, among, column, insert
+from cytoarchive.workflows.populations import Drawn, Populations, columns_of
 from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.survey import Survey
+from cytoarchive.workflows.survey import SUBSAMPLE, Survey, fingerprint
 from cytoarchive.workflows.tube import Tube, panel_id, treat
 
 TABLES = ("derived", "channels", "populations")
@@ -38,30 +38,44 @@ class Derived:
             change.stage(path, name)
 
 
-def derive(change: Change, survey: Survey, recipe: Recipe, rules: Rules) -> Derived:
-    tube, key = treat(survey, recipe, rules), survey.key
+def derive(change: Change, survey: Survey, recipe: Recipe, setup: Setup) -> Derived:
+    tube, key = treat(survey, recipe, setup.rules), survey.key
     role = recipe.role or _role(tube)
-    path = change.scratch(".parquet")
-    counts: Counter[str] = Counter()
-    write_events(path, _columns(tube, counts))
-    non_finite = counts.pop("", 0) > 0
+    populations = Populations(
+        tube, setup if role == "specimen" else replace(setup, gates={}), change.path
+    )
+    indexed = [step for step in populations.steps if step.source != "rule"]
+    names = [name for step in indexed for name in population_names(step.name, step.classes)]
+    drawn, finite = Drawn(tube, names, SUBSAMPLE), []
+
+    def chunks() -> Iterator[Chunk]:
+        for frame in populations.frames():
+            drawn.offer(frame, frame.masks)
+            finite.append(np.isfinite(frame.linear).all())
+            yield columns_of(frame, tube)
+
+    write_events(path := change.scratch(".parquet"), chunks())
     events_file = files.derived_name("events", key, change.flush(path))
     waiting, arrivals, notes = {events_file: path}, [], list(tube.notes)
+    subsamples = {ALL: tube.subsample} | {name: drawn.events(name) for name in names}
+    for name, linear in subsamples.items() if role == "specimen" else ():
+        if sketch := tube.sketch(linear):
+            np.save(path := change.scratch(".npy"), sketch.to_array())
+            waiting[file := files.derived_name("sketches", key, change.flush(path))] = path
+            scope = Scope(panel_id(tube.markers), tube.transform, name, tuple(tube.markers))
+            arrivals.append(Arrival(scope, key, file))
     if role != "specimen":
         notes.append(f"it is a control ({role}), and is nobody's neighbour; see `correct --role`")
-    elif sketch := tube.sketch():
-        np.save(path := change.scratch(".npy"), sketch.to_array())
-        waiting[name := files.derived_name("sketches", key, change.flush(path))] = path
-        scope = Scope(panel_id(tube.markers), tube.transform, ALL, tuple(tube.markers))
-        arrivals.append(Arrival(scope, key, name))
-    else:
+    elif not arrivals:
         notes.append(f"it has under {MIN_EVENTS} usable events, and is nobody's neighbour")
+    counted, non_finite = populations.rows(), not all(finite)
+    notes += dict.fromkeys(f"{row['name']}: {row['warning']}" for row in counted if row["warning"])
     channels = _channel_rows(tube)
     sample = _sample_row(tube, channels) | {"tube_role": role, "non_finite": non_finite}
     rows = {
         "derived": [sample | {"recipe": recipe.to_json(), "events_file": events_file}],
         "channels": channels,
-        "populations": [{"population": p, "count": n, "source": "rule"} for p, n in counts.items()],
+        "populations": counted,
     }
     keyed = {table: [row | {"key": key} for row in rows[table]] for table in TABLES}
     return Derived(key, keyed, waiting, arrivals, notes)
@@ -96,20 +110,6 @@ def _role(tube: Tube) -> quality.Role:
     return "beads" if quality.looks_like_beads(tube.subsample[forward]) else "specimen"
 
 
-def _columns(tube: Tube, counts: Counter[str]) -> Iterator[Chunk]:
-    """The columns of `events`. Counts each population, and values that are not finite under ''."""
-    linear_values = tube.transform != "none"
-    rules = cleanup_rules(tube.subsample, tube.naming, tube.scales) if linear_values else {}
-    names, start = [name.column for name in tube.naming.names], 0
-    for linear in tube.chunks():
-        with np.errstate(over="ignore", invalid="ignore"):
-            members = {name: rule(linear) for name, rule in rules.items()}
-        counts.update({name: int(np.count_nonzero(inside)) for name, inside in members.items()})
-        counts[""] += not np.isfinite(linear).all()
-        event = np.arange(start, start := start + linear.shape[1], dtype=np.int64)
-        yield {"event": event, **dict(zip(names, linear, strict=True)), **members}
-
-
 def _channel_rows(tube: Tube) -> list[Row]:
     spills = np.eye(len(tube.channels))
     at = tube.compensation.positions
@@ -135,12 +135,15 @@ def _channel_rows(tube: Tube) -> list[Row]:
 
 def _sample_row(tube: Tube, channels: list[Row]) -> Row:
     data_set = tube.survey.data_set
+    exported = fingerprint(tube.subsample, data_set.n_events)
     acquired = acquisition(data_set.keywords)
     clock = next((i for i, name in enumerate(tube.naming.names) if name.kind == "time"), None)
     piles = [(c["saturated_pct"], c["kind"]) for c in channels if c["compared_as"]]
     return {
         "panel_id": panel_id(tube.markers),
         "markers": tube.markers,
+        "setup": tube.survey.setup,
+        "fingerprint": None if exported == tube.survey.fingerprint else exported,
         "n_events": data_set.n_events,
         "fcs_instrument": acquired.instrument,
         "fcs_serial": acquired.serial,

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,10 +38,27 @@ class Names:
         under_root = _normal(str(found.path.relative_to(found.root)))
         names = [f"whole:{whole}", f"root:{under_root}", *(f"tail:{tail}" for tail in tails)]
         names += [f"bare:{posixpath.splitext(tail)[0]}" for tail in tails[:2]]
-        return [self._digest(name) for name in names]
+        stamps = [self.stamp(found.path)] if os.path.isfile(found.path) else []  # noqa: PTH113
+        return [*map(self._digest, names), *stamps]
 
-    def match(self, sheet: Sheet, files: Mapping[str, list[str]]) -> dict[int, list[str]]:
-        """For each row that names a file, those of `files` (by their digests) that it may mean."""
+    def of_paths(self, paths: Iterable[str]) -> list[str]:
+        """What `of_file` may hold for a file that another program names, most specific first."""
+        parts = [_normal(path).split("/") for path in paths]
+        tails = ["/".join(own[-n:]) for own in parts for n in range(min(len(own), TAILS), 0, -1)]
+        return [self._digest(f"{kind}:{tail}") for kind in ("tail", "bare") for tail in tails]
+
+    def stamp(self, path: Path) -> str:
+        """While this stays the same, the file need not be read to know that it is unchanged."""
+        status = path.stat()
+        return self._digest(f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}")
+
+    def match(
+        self, sheet: Sheet, files: Mapping[str, list[str]], same: Callable[[str, Path], bool]
+    ) -> dict[int, list[str]]:
+        """For each row that names a file, those of `files` (by their digests) that it may mean.
+
+        Names recur, so where the row's file is there to be seen, it has to be the `same`.
+        """
         known: dict[str, list[str]] = {}
         for file, digests in files.items():
             for digest in digests:
@@ -59,9 +76,9 @@ class Names:
                 "/".join(cell.split("/")[shared:]) if absolute else re.sub(r"^(\.\./)+", "", cell)
             )
             names = [f"whole:{whole}", f"root:{tail}", f"tail:{tail}", f"bare:{tail}"]
-            if absolute and exists_beside(sheet, row):
-                names = names[:1]
-            hits = (known.get(self._digest(name)) for name in names)
+            hits = (known.get(self._digest(name), []) for name in names)
+            if beside := file_beside(sheet, row):
+                hits = ([file for file in some if same(file, beside)] for some in hits)
             matches[row] = next(filter(None, hits), [])
         return matches
 
@@ -80,9 +97,10 @@ def discover(paths: Iterable[Path]) -> list[Found]:
     return list(found.values())
 
 
-def exists_beside(sheet: Sheet, row: int) -> bool:
-    cell = (sheet.ids["file"][row] or "").replace("\\", "/")
-    return os.path.isfile(sheet.path.parent / cell)  # noqa: PTH113 - it raises on no bad name
+def file_beside(sheet: Sheet, row: int) -> Path | None:
+    """The file that a row names, counting from the sheet's folder, if it is there."""
+    path = sheet.path.parent / (sheet.ids["file"][row] or "").replace("\\", "/")
+    return path if os.path.isfile(path) else None  # noqa: PTH113 - this raises on no bad name
 
 
 def ambiguous(sheet: Sheet, row: int, candidates: Iterable[object]) -> InputError:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cytoarchive.cytometry.channels import Channel
 from cytoarchive.cytometry.markers import IGNORED
@@ -92,17 +93,22 @@ class Export:
         warnings = []
         if self.format == "original":
             warnings.append("originals hold every keyword, including any that identify patients")
+            others = f"SELECT original FROM stored.sources WHERE NOT {mine}"
+            if set(column(db, others)) & {sample["original"] for sample in samples}:
+                warnings.append("some also hold samples that were not selected")
         if self.population:
             names = column(
                 db, f"SELECT DISTINCT population FROM stored.populations WHERE {mine} ORDER BY 1"
             )
-            if self.population not in names:
+            if self.population.lower() not in map(str.lower, names):
                 raise unknown("population", self.population, names)
-            query = f"SELECT key, count FROM stored.populations WHERE {mine} AND population = ?"
-            counts = dict(db.execute(query, [self.population]).fetchall())
+            query = f"""SELECT key, count, name, class FROM stored.populations
+                WHERE {mine} AND lower(population) = lower(?)"""
+            rows = db.execute(query, [self.population]).fetchall()
+            counts = {key: {"n_events": n, "members": members} for key, n, *members in rows}
             if without := [s["sample_id"] for s in samples if s["key"] not in counts]:
                 warnings.append(f"{listed(without)}: left out, having no {self.population}")
-            samples = [s | {"n_events": counts[s["key"]]} for s in samples if s["key"] in counts]
+            samples = [s | counts[s["key"]] for s in samples if s["key"] in counts]
         sheet = self._sheet(db, [sample["sample_id"] for sample in samples])
         self._name_files(samples, sheet)
         return [sample | {"sheet": sheet[sample["sample_id"]]} for sample in samples], warnings
@@ -173,7 +179,9 @@ class Export:
 
         def tables() -> Iterator[pa.Table]:
             for table in read_events(archive / sample["events_file"]):
-                table = table.filter(table[self.population]) if self.population else table
+                if self.population:
+                    name, own = sample["members"]
+                    table = table.filter(table[name] if own is None else pc.equal(table[name], own))
                 for name, scale in scales.items() if self.scaled else ():
                     scaled = pa.array(scale(table[name].to_numpy()), from_pandas=True)
                     table = table.set_column(table.column_names.index(name), name, scaled)
@@ -181,9 +189,11 @@ class Export:
 
         final = self.scaled or sample["transform"] == "none"
         compensated = sample["compensation"] in ("from file", "supplied", "already")
-        state = "final" if final else "compensated" if compensated else "uncompensated"
+        state = "final" if final else "compensated" if compensated else sample["compensation"]
         keywords = {STATE: state, "$TIMESTEP": "1", "$ORIGINALITY": "DataModified"}
         keywords["$FIL"] = sample["sheet"]["file"]
+        if sample["tube_role"] != "specimen":
+            keywords["TUBE NAME"] = f"{sample['tube_role']} control"
         if self.identified:
             day: date | None = sample["fcs_date"]
             keywords |= {

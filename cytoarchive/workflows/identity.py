@@ -13,6 +13,7 @@ from cytoarchive.workflows.annotate import Link, numbered
 from cytoarchive.workflows.derive import Derived
 from cytoarchive.workflows.intake import Part, Taken
 
+STORED_CASES = "SELECT case_id, patient_id, diagnosis FROM stored.cases"
 SETTLED = ("case_id", "patient_id", "diagnosis")  # that a copy of a file may not overturn
 
 
@@ -50,11 +51,13 @@ class Register:
             "SELECT original, position, key, names[1] FROM stored.sources"
         ).fetchall()
         self._sources = set(sources)
+        self.exported = dict(db.execute("SELECT fingerprint, key FROM stored.derived").fetchall())
         self.originals: dict[str, list[tuple[int, str]]] = {}
         for original, position, key in sorted({source[:3] for source in sources}):
             self.originals.setdefault(original, []).append((position, key))
         self._ids = {known.sample_id for known in self.samples.values()}
         self._cases = {known.case_id for known in self.samples.values()}
+        self._stored = {row["case_id"]: row for row in records(db, STORED_CASES)}
         self._promised: set[str | None] = set()
         if sheet:
             self._cases |= {
@@ -70,6 +73,10 @@ class Register:
         ids = [numbered(given["sample_id"], p.position, len(taken.parts)) for p in taken.parts]
         for part, sample_id in zip(taken.parts, ids, strict=True):
             self._check(self.samples.get(part.key), sample_id, given, names[0])
+            if part.key not in self.samples:
+                default = sample_id or _text(taken.found.path.stem)
+                case_id = given["case_id"] or part.group
+                self._check_case(case_id or (None if default in self._cases else default), given)
         outcomes = []
         for part, sample_id in zip(taken.parts, ids, strict=True):
             known, status = self.samples.get(part.key), self._status(part, taken, names[0])
@@ -116,6 +123,15 @@ class Register:
                 raise InputError(
                     f"it has the same events as sample {known.sample_id}, whose {what} is "
                     f"'{value}', not '{given[what]}'; if that is wrong, change it with `annotate`"
+                )
+
+    def _check_case(self, case_id: str | None, given: dict[str, str | None]) -> None:
+        """A new tube may join a case, but not give it to another patient or diagnosis."""
+        for what, value in self._stored.get(case_id, {}).items():
+            if value and given[what] and value.casefold() != (given[what] or "").casefold():
+                raise InputError(
+                    f"its case {case_id} has {what} '{value}', not '{given[what]}'; "
+                    "if that is wrong, change it with `annotate` first"
                 )
 
     def _new(

@@ -5,8 +5,8 @@ The scale, codebook and map depend on the data, so they are fitted again when th
 doubled, when many samples fall outside the codebook, or when one that they were fitted on leaves.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.fine.density import DEFAULT_BANDWIDTH, Bandwidth, Density, Space, pooled_sd
+from cytoarchive.fine.density import DEFAULT_BANDWIDTH, WILD, Bandwidth, Density, Space, pooled_sd
 from cytoarchive.fine.divergence import divergences
 from cytoarchive.fine.embedding import Map
 from cytoarchive.fine.neighbors import least_ratio, shortlisted
@@ -22,6 +22,7 @@ from cytoarchive.fine.signature import Signatures, fit_codebook, signature
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.store.change import Change
 from cytoarchive.store.indexes import (
+    ALL,
     Arrival,
     Index,
     K,
@@ -32,7 +33,7 @@ from cytoarchive.store.indexes import (
     load_sketch,
     parse_bandwidth,
 )
-from cytoarchive.store.sql import Db, among, column, insert, literal
+from cytoarchive.store.sql import Db, among, insert, literal
 from cytoarchive.store.store import setting
 from cytoarchive.threads import spread
 
@@ -54,6 +55,7 @@ class Update:
     index: list[dict[str, Any]] = field(default_factory=list)
     members: list[dict[str, Any]] = field(default_factory=list)
     neighbors: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def save(self, db: Db) -> None:
         mine = f"index_id = {literal(self.scope.id)}"
@@ -89,30 +91,57 @@ def plan_updates(
     progress: Progress,
     refit_with: Bandwidth | None = None,
 ) -> list[Update]:
-    """A sample that is derived again both leaves and arrives."""
+    """A sample that is derived again both leaves and arrives, unless its sketch is the same."""
     with change.catalog.opened() as db:
         indexes = load_indexes(db)
         bandwidth = refit_with or archive_bandwidth(db)
-        left = column(db, f"SELECT index_id FROM stored.members WHERE key IN {among(leaving)}")
-    arriving: dict[Scope, dict[str, str]] = {s: {} for s in indexes if refit_with or s.id in left}
-    for arrival in sorted(arrivals, key=lambda arrival: arrival.key):
-        arriving.setdefault(arrival.scope, {})[arrival.key] = arrival.sketch_file
+        query = (
+            f"SELECT index_id, key, sketch_file FROM stored.members WHERE key IN {among(leaving)}"
+        )
+        left = set(db.execute(query).fetchall())
+    unchanged = left & {(a.scope.id, a.key, a.sketch_file) for a in arrivals}
+    gone: dict[str, set[str]] = {}
+    for index_id, key, _ in left - unchanged:
+        gone.setdefault(index_id, set()).add(key)
+    arriving: dict[Scope, dict[str, str]] = {s: {} for s in indexes if refit_with or s.id in gone}
+    for a in sorted(arrivals, key=lambda arrival: arrival.key):
+        if (a.scope.id, a.key, a.sketch_file) not in unchanged:
+            arriving.setdefault(a.scope, {})[a.key] = a.sketch_file
     updates = []
     for scope, new in sorted(arriving.items(), key=lambda item: item[0].id):
-        index, update = indexes.get(scope), None
+        index, update, leavers, everyone = indexes.get(scope), None, gone.get(scope.id, set()), new
         if index:
             with change.catalog.opened() as db:
-                members, reach = load_members(db, scope), _reach(db, scope, leaving)
+                members, reach = load_members(db, scope), _reach(db, scope, leavers)
             if not refit_with:
-                update = _extend(index, members, reach, new, leaving, change.path, progress)
+                update = _extend(index, members, reach, new, leavers, change.path, progress)
             known = zip(members.keys, members.sketch_files, strict=True)
-            new = {key: name for key, name in known if key not in leaving} | new
-        updates.append(update or _fit(scope, new, bandwidth, change.path, progress))
+            everyone = {key: name for key, name in known if key not in leavers} | new
+        update = update or _fit(scope, everyone, bandwidth, change.path, progress)
+        updates.append(replace(update, warnings=_off_scale(scope, new, everyone, change.path)))
     return updates
 
 
 def archive_bandwidth(db: Db) -> Bandwidth:
     return parse_bandwidth(setting(db, "bandwidth") or str(DEFAULT_BANDWIDTH))
+
+
+def _off_scale(
+    scope: Scope, new: dict[str, str], everyone: dict[str, str], locate: Callable[[str], Path]
+) -> list[str]:
+    """Values on their final scale say nothing of which scale that is, except by their size."""
+    if scope.transform != "none" or scope.population != ALL or not new:
+        return []
+
+    def sizes(names: Iterable[str]) -> NDArray:
+        return np.array([load_sketch(locate(name)).centres.magnitude() for name in names])
+
+    usual = np.median(sizes(everyone[key] for key in sorted(everyone)[:15]), axis=0)
+    odd = np.abs(np.log(np.median(sizes(new.values()) / usual, axis=1))) > np.log(WILD)
+    note = (
+        f"panel {scope.panel_id} now has values on very different scales, which cannot be compared"
+    )
+    return [note + "; transform them alike, or `remove` some"] if odd.any() else []
 
 
 def _reach(db: Db, scope: Scope, leaving: set[str]) -> dict[str, float | None]:

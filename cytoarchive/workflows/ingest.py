@@ -1,7 +1,9 @@
 """`add`: take files the whole way, from reading to neighbours, a transaction for each batch."""
 
+import filecmp
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 
 from cytoarchive.errors import InputError
 from cytoarchive.formats.sheet import Sheet
@@ -9,12 +11,13 @@ from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
 from cytoarchive.store.metadata import CASES, ensure_rows
+from cytoarchive.store.setup import load_setup
 from cytoarchive.store.sql import insert
-from cytoarchive.store.store import Store, marker_rules, setting
+from cytoarchive.store.store import Store, setting
 from cytoarchive.threads import serial_blas, spread
 from cytoarchive.workflows import annotate
 from cytoarchive.workflows.derive import save_derived
-from cytoarchive.workflows.discover import Found, Names, ambiguous, exists_beside
+from cytoarchive.workflows.discover import Found, Names, ambiguous, file_beside
 from cytoarchive.workflows.identity import Batch, Register
 from cytoarchive.workflows.index import plan_updates
 from cytoarchive.workflows.intake import Intake, Taken
@@ -40,7 +43,7 @@ class Job:
     def run(self, store: Store) -> Report:
         with store.changing() as change, serial_blas():
             with store.reading() as db:
-                names, rules = Names(setting(db, "secret") or ""), marker_rules(db)
+                names, setup = Names(setting(db, "secret") or ""), load_setup(db)
                 tube_columns = annotate.check_sheet(db, self.sheet) if self.sheet else set()
             digests = [names.of_file(found) for found in self.files]
             rows_of, fileless = self._match(names, digests)
@@ -50,7 +53,13 @@ class Job:
                     register = Register(db, self.sheet)
                 keyword = self.group_by and self.group_by.strip().upper()
                 intake = Intake(
-                    change, self.recipe, rules, keyword, register.originals, register.samples
+                    change,
+                    self.recipe,
+                    setup,
+                    keyword,
+                    register.originals,
+                    register.samples,
+                    register.exported,
                 )
 
                 def take(i: int, intake: Intake = intake) -> Taken:
@@ -73,13 +82,18 @@ class Job:
         rows_of: list[list[int]] = [[] for _ in self.files]
         if not (sheet := self.sheet):
             return rows_of, []
-        matches = names.match(sheet, {str(i): own for i, own in enumerate(digests)})
+
+        def same(file: str, named: Path) -> bool:
+            path = self.files[int(file)].path
+            return path.is_file() and (path.samefile(named) or filecmp.cmp(path, named, False))
+
+        matches = names.match(sheet, {str(i): own for i, own in enumerate(digests)}, same)
         for row, found in matches.items():
             if len(found) > 1:
                 raise ambiguous(sheet, row, (self.files[int(i)].path for i in found))
             if found:
                 rows_of[int(found[0])].append(row)
-            elif not exists_beside(sheet, row):
+            elif not file_beside(sheet, row):
                 cause = f"there is no file '{sheet.ids['file'][row]}' among those given"
                 self.outcomes.append(annotate.refused_row(sheet, row, cause))
         return rows_of, [row for row in range(len(sheet.rows)) if row not in matches]
@@ -123,6 +137,7 @@ class Job:
     ) -> None:
         arrivals = [arrival for derived in batch.derived for arrival in derived.arrivals]
         updates = plan_updates(change, arrivals, set(), self.progress)
+        self.warnings += [warning for update in updates for warning in update.warnings]
         with change.commit() as db:
             insert(db, "stored.samples", batch.samples)
             insert(db, "stored.sources", batch.sources)

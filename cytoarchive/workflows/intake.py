@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cytoarchive.cytometry.markers import Rules
 from cytoarchive.errors import InputError
+from cytoarchive.formats.keywords import STATE
+from cytoarchive.formats.sheet import as_id
 from cytoarchive.formats.sources import holds_events, open_samples
 from cytoarchive.store import files
 from cytoarchive.store.change import Change
+from cytoarchive.store.setup import Setup
 from cytoarchive.workflows.derive import Derived, derive, with_role_of_file
 from cytoarchive.workflows.discover import Found
 from cytoarchive.workflows.recipe import Recipe
@@ -39,10 +41,11 @@ class Taken:
 class Intake:
     change: Change
     recipe: Recipe
-    rules: Rules
+    setup: Setup
     group_by: str | None
     originals: Mapping[str, list[tuple[int, str]]]  # archived files' positions and keys
     keys: Mapping[str, object]  # of archived samples
+    exported: Mapping[str, str]  # their keys, by the fingerprints of their exports
 
     def take(self, found: Found, listed_in_sheet: bool) -> Taken:
         """A fault of the file is returned; a fault of the archive's disk is raised."""
@@ -59,18 +62,19 @@ class Intake:
             original = files.original_name(files.sha256(path))
         except (InputError, OSError) as error:
             return Taken(found, refusal=getattr(error, "strerror", None) or str(error))
-        groups = [d.keywords.get(self.group_by or "") or None for d in data_sets]
+        groups = [as_id(d.keywords.get(self.group_by or "", "")) for d in data_sets]
         known = self.originals.get(original, [])
         if len(known) == len(data_sets):
             return Taken(found, original, None, [Part(i, key, None, groups[i]) for i, key in known])
         recipe, parts = with_role_of_file(self.recipe, path.stem), []
         try:
             for position, data_set in enumerate(data_sets):
+                if data_set.keywords.get(STATE) == "removed":
+                    continue
                 seen = survey(data_set)
-                new = (
-                    None if seen.key in self.keys else derive(self.change, seen, recipe, self.rules)
-                )
-                parts.append(Part(position, seen.key, new, groups[position]))
+                key = self.exported.get(seen.fingerprint, seen.key)
+                new = None if key in self.keys else derive(self.change, seen, recipe, self.setup)
+                parts.append(Part(position, key, new, groups[position]))
             copy = self.change.flush(shutil.copyfile(path, self.change.scratch()))
             if _state(path) != before:
                 raise InputError("it changed while it was being read; try again")

@@ -1,19 +1,20 @@
 """Turn what is searched with, a file or an archived sample, into a sketch for one index."""
 
-from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cytoarchive.cytometry.compensation import Spillover
-from cytoarchive.cytometry.markers import SCATTER, name_channels
+from cytoarchive.cytometry.markers import SCATTER, Rules, name_channels
 from cytoarchive.errors import InputError, listed
 from cytoarchive.fine.sketch import MIN_EVENTS, Sketch
 from cytoarchive.store.indexes import Index, Scope, load_indexes, load_sketch
+from cytoarchive.store.setup import load_setup
 from cytoarchive.store.sql import Db, among, column, literal
-from cytoarchive.store.store import Store, marker_rules
+from cytoarchive.store.store import Store
+from cytoarchive.workflows.preview import gated
 from cytoarchive.workflows.recipe import Recipe
 from cytoarchive.workflows.survey import Survey
 from cytoarchive.workflows.tube import FINAL, Tube, treat
@@ -29,6 +30,7 @@ class Probe:
     markers: list[str]  # those that it shares with the index
     sketch: Sketch  # over those markers
     notes: list[str]
+    populations: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -42,27 +44,40 @@ class Among:
         return "true" if self.sample_ids is None else f"sample_id IN {among(set(self.sample_ids))}"
 
 
-def probe_file(store: Store, survey: Survey, given: dict[str, Any], target: Among) -> Probe:
-    """Treat a file as the samples of the best-matching index were, unless it does not fit them."""
+@dataclass(frozen=True)
+class Handling:
+    """What the user says about a file that is looked up."""
+
+    choices: dict[str, Any]  # fields of a Recipe
+    gate_file: Path | None
+
+
+def probe_file(store: Store, survey: Survey, handling: Handling, target: Among) -> Probe:
+    """Treat a file as the matching samples were, unless its values do not fit theirs."""
     with store.reading() as db:
-        rules = marker_rules(db)
-        own = column(db, f"SELECT recipe FROM stored.derived WHERE key = '{survey.key}'")
-        recipe = Recipe.from_json(own[0]) if own else Recipe()
-        markers = list(name_channels(survey.channels, rules | recipe.markers).compared)
-        indexes = _candidates(db, markers, survey.key, target)
-        usual = [_usual(db, index.scope) for index in indexes]
+        setup = load_setup(db)
+        same = f"key = '{survey.key}' OR fingerprint = '{survey.fingerprint}'"
+        own = db.execute(f"SELECT key, recipe FROM stored.derived WHERE {same}").fetchone()
+        key, notes = own[0] if own else survey.key, list[str]()
+        recipe = Recipe.from_json(own[1]) if own else _customary(db, survey, handling, notes)
+        recipe = replace(recipe, **handling.choices)
+        markers = list(name_channels(survey.channels, setup.rules, recipe.markers).compared)
+        indexes = _candidates(db, markers, key, target)
+        tops = [_usual_range(db, index.scope) for index in indexes]
     faults = []
-    for index, (common, top) in zip(indexes, usual, strict=True):
-        chosen = replace(recipe if own else common, **given)
-        tube = _treated(survey, chosen, rules, index.scope, top, archived=bool(own))
-        if not (sketch := tube.sketch()):
-            raise InputError(f"it has under {MIN_EVENTS} usable events")
-        notes = [note for note in tube.notes if note != FINAL]
-        if isinstance(chosen.spillover, Spillover) and "spillover" not in given and not own:
-            notes.append("it was compensated with the matrix supplied for the archived samples")
-        probe = _probe(survey.key, index.scope, tube.markers, sketch, notes)
-        if not (fault := _misfit(tube, probe, index)):
-            return probe
+    for index, top in zip(indexes, tops, strict=True):
+        tube = _treated(survey, recipe, setup.rules, index.scope, top, archived=bool(own))
+        if fault := _other_transform(tube, index):
+            faults.append(fault)
+            continue
+        linear, results = gated(store, tube, setup, target.population, handling.gate_file)
+        if not (sketch := tube.sketch(linear)):
+            raise InputError(f"it has under {MIN_EVENTS} usable events in {target.population}")
+        notes += [note for note in tube.notes if note != FINAL]
+        notes += [f"{row['gate']}: {row['warning']}" for row in results if row["warning"]]
+        probe = _probe(key, index.scope, tube.markers, sketch, list(dict.fromkeys(notes)))
+        if not (fault := _other_scale(probe, index)):
+            return replace(probe, populations=results)
         faults.append(fault)
     raise InputError(faults[0])
 
@@ -111,26 +126,31 @@ def _candidates(
     return [index for _, index in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def _usual(db: Db, scope: Scope) -> tuple[Recipe, float | None]:
-    """How most of an index's samples were treated, and their commonest range."""
-    members = f"(SELECT key FROM stored.members WHERE index_id = {literal(scope.id)})"
-    counts: Counter[str] = Counter()
-    query = (
-        f"SELECT recipe, count(*) FROM stored.derived WHERE key IN {members} GROUP BY 1 ORDER BY 1"
-    )
-    for text, n in db.execute(query).fetchall():
-        counts[
-            replace(Recipe.from_json(text), transform="auto", role=None, markers={}).to_json()
-        ] += n
-    tops = f"""SELECT top FROM stored.channels WHERE key IN {members} AND compared_as IS NOT NULL
+def _customary(db: Db, survey: Survey, handling: Handling, notes: list[str]) -> Recipe:
+    """What was chosen for most archived files of the same protocol and instrument."""
+    query = f"""SELECT recipe FROM stored.derived WHERE setup = '{survey.setup}'
+        AND tube_role = 'specimen' GROUP BY 1 ORDER BY count(*) DESC, 1"""
+    recipes = [Recipe.from_json(text) for text in column(db, query)] or [Recipe()]
+    # Files without marker names look alike whatever their stains.
+    markers = recipes[0].markers if all(r.markers == recipes[0].markers for r in recipes) else {}
+    recipe = Recipe("auto", recipes[0].spillover, recipes[0].range, None, markers)
+    taken = [n for n, value in vars(Recipe()).items() if getattr(recipe, n) != value]
+    if taken := [name for name in taken if name not in handling.choices]:
+        notes.append(f"it is given the {' and '.join(taken)} set for archived files like it")
+    return recipe
+
+
+def _usual_range(db: Db, scope: Scope) -> float | None:
+    query = f"""SELECT top FROM stored.channels JOIN stored.members USING (key)
+        WHERE index_id = {literal(scope.id)} AND landmark AND compared_as IS NOT NULL
         AND kind <> 'scatter' GROUP BY top ORDER BY count(*) DESC, top LIMIT 1"""
-    return Recipe.from_json(counts.most_common(1)[0][0]), next(iter(column(db, tops)), None)
+    return next(iter(column(db, query)), None)
 
 
 def _treated(
     survey: Survey,
     recipe: Recipe,
-    rules: dict[str, str],
+    rules: Rules,
     scope: Scope,
     top: float | None,
     archived: bool,
@@ -139,11 +159,10 @@ def _treated(
         return treat(survey, recipe, rules)
     if scope.transform == "none":
         return treat(survey, replace(recipe, transform="none"), rules)
-    # Without the range, `auto` notices values that have been transformed already.
-    plain = treat(survey, Recipe(spillover="none"), rules)
+    plain = treat(survey, replace(recipe, spillover="none"), rules)
     if plain.transform == "none":
         return plain
-    if survey.data_set.version is None:  # a table states no range
+    if "$P1R" not in survey.data_set.keywords:  # a table states no range
         recipe = replace(recipe, range=recipe.range or top)
     wanted: Any = "logicle" if scope.transform == "logicle" else "arcsinh"
     return treat(survey, replace(recipe, transform=wanted), rules)
@@ -161,13 +180,16 @@ def _probe(key: str, scope: Scope, markers: list[str], sketch: Sketch, notes: li
     return Probe(key, scope, shared, sketch.marginal([position[m.lower()] for m in shared]), notes)
 
 
-def _misfit(tube: Tube, probe: Probe, index: Index) -> str | None:
-    """Why the values cannot be compared with the index's, if so."""
+def _other_transform(tube: Tube, index: Index) -> str | None:
     if tube.transform != index.scope.transform:
         kinds = {"none": "transformed already", "mass": "raw ion counts"}
         ours, theirs = (kinds.get(t, f"raw ({t})") for t in (tube.transform, index.scope.transform))
         return f"its values are {ours}, but those of the samples with its markers are {theirs}"
-    if tube.transform != "none":
+    return None
+
+
+def _other_scale(probe: Probe, index: Index) -> str | None:
+    if index.scope.transform != "none":
         return None
     at = [index.scope.markers.index(marker) for marker in probe.markers]
     events = probe.sketch.centres

@@ -1,23 +1,19 @@
-"""Derive samples again from their originals: after a correction, or to mend and refit."""
+"""Derive samples again from their originals, with whatever depends on them."""
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
-from cytoarchive.cytometry.channels import Channel
-from cytoarchive.cytometry.detectors import fold
-from cytoarchive.cytometry.markers import RESERVED, Rules, canonical, rule_keys
-from cytoarchive.errors import InputError, StoreError, reading, unknown
+from cytoarchive.errors import InputError, reading
 from cytoarchive.fine.density import Bandwidth
-from cytoarchive.formats.sources import open_samples
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
-from cytoarchive.store.indexes import parse_bandwidth
-from cytoarchive.store.sql import Db, among, insert, records
-from cytoarchive.store.store import Store, marker_rules
+from cytoarchive.store.setup import Setup, Trained, load_setup, save_setup
+from cytoarchive.store.sql import Db, among, column, literal
+from cytoarchive.store.store import Store
 from cytoarchive.threads import serial_blas
+from cytoarchive.workflows.archived import Archived, load_archived
 from cytoarchive.workflows.derive import (
     Derived,
     delete_derived,
@@ -25,143 +21,129 @@ from cytoarchive.workflows.derive import (
     derived_files,
     save_derived,
 )
-from cytoarchive.workflows.index import archive_bandwidth, plan_updates
+from cytoarchive.workflows.index import plan_updates
+from cytoarchive.workflows.lessons import School, digest
 from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.selection import Selection
-from cytoarchive.workflows.survey import survey
-
-BANDWIDTHS = 0.05, 10
 
 
-def correct(store: Store, which: Selection, choices: dict[str, Any], progress: Progress) -> Report:
-    if not choices:
-        raise InputError("say what to correct: the transform, spillover, range or role")
-    if which.everything:
-        raise InputError("say which samples to correct; the condition `true` selects them all")
-    with store.changing() as change:
-        return rebuild(change, which.keys(store), progress, lambda old: replace(old, **choices))
+@dataclass
+class Rebuild:
+    """Say what changes by setting these fields; then `commit` makes all of it happen, or none."""
 
+    change: Change
+    progress: Progress
+    before: Setup
+    setup: Setup
+    keys: set[str] = field(default_factory=set)  # the samples that the change touches
+    leaving: set[str] = field(default_factory=set)  # samples that are being removed
+    revise: Callable[[Recipe], Recipe] = lambda recipe: recipe
+    refit_with: Bandwidth | None = None
+    warnings: list[str] = field(default_factory=list)
 
-def set_markers(
-    store: Store, names: Mapping[str, str], which: Selection, progress: Progress
-) -> Report:
-    """With no selection the rules hold for later files too. An empty marker drops its rule."""
-    wanted = {fold(spelling): canonical(marker) for spelling, marker in names.items()}
-    if clash := [marker for marker in wanted.values() if marker.lower() in RESERVED]:
-        raise InputError(f"`events` has its own column '{clash[0].lower()}'; choose another name")
+    def commit(self, also: Callable[[Db], None] = lambda db: None, erase: bool = False) -> Report:
+        change, revised = self.change, set(self.keys)
+        self._retrain(revised)
+        keys = (self.keys | self._reached_by_gates()) - self.leaving
+        samples = self._samples(keys, revised)
 
-    def with_rules(old: Rules) -> dict[str, str]:
-        return {spelling: marker for spelling, marker in {**old, **wanted}.items() if marker}
+        def again(sample: Archived) -> Derived:
+            with reading(f"sample {sample.sample_id}"):
+                return derive(change, sample.survey(change.folder), sample.recipe, self.setup)
 
-    def save_rules(db: Db) -> None:
-        db.execute("DELETE FROM stored.marker_rules")
-        insert(db, "stored.marker_rules", [{"spelling": s, "marker": m} for s, m in rules.items()])
-        for spelling, marker in wanted.items():
-            change.log("marker rule", field=spelling, old=before.get(spelling), new=marker or None)
-
-    with store.changing() as change:
-        keys = _having(store, which.keys(store), list(names))
-        if not which.everything:
-            return rebuild(
-                change, keys, progress, lambda r: replace(r, markers=with_rules(r.markers))
-            )
-        with store.reading() as db:
-            rules = with_rules(before := marker_rules(db))
-        return rebuild(change, keys, progress, rules=rules, also=save_rules)
-
-
-def reindex(store: Store, bandwidth: float | str | None, progress: Progress) -> Report:
-    def save_bandwidth(db: Db) -> None:
-        db.execute("DELETE FROM stored.settings WHERE name = 'bandwidth'")
-        insert(db, "stored.settings", [{"name": "bandwidth", "value": str(chosen)}])
-        change.log("reindex", field="bandwidth", old=before, new=chosen)
-
-    with store.changing() as change:
-        with store.reading() as db:
-            before = archive_bandwidth(db)
-        chosen = before if bandwidth is None else _checked(bandwidth)
-        keys = Selection().keys(store)
-        return rebuild(change, keys, progress, refit_with=chosen, also=save_bandwidth)
-
-
-def rebuild(
-    change: Change,
-    keys: list[str],
-    progress: Progress,
-    revise: Callable[[Recipe], Recipe] = lambda recipe: recipe,
-    rules: Rules | None = None,
-    refit_with: Bandwidth | None = None,
-    also: Callable[[Db], None] = lambda db: None,
-) -> Report:
-    """All of the samples or none, in one transaction with whatever `also` writes."""
-    with change.catalog.opened() as db:
-        in_force = marker_rules(db) if rules is None else rules
-        change.release(derived_files(db, set(keys)))
-        samples = records(
-            db,
-            f"""SELECT key, sample_id, original, position, recipe
-            FROM stored.samples JOIN stored.derived USING (key) JOIN stored.sources USING (key)
-            WHERE is_first AND key IN {among(keys)} ORDER BY sample_id""",
-        )
-
-    def again(sample: dict[str, Any]) -> Derived:
-        original = change.folder / sample["original"]
-        with reading(f"sample {sample['sample_id']}"):
-            seen = survey(open_samples(original)[sample["position"]])
-            if seen.key != sample["key"]:
-                raise StoreError(f"{original}: it has been altered; restore it from a backup")
-            return derive(change, seen, revise(Recipe.from_json(sample["recipe"])), in_force)
-
-    with serial_blas():
-        derived = tracked("Rebuilding samples", again, samples, progress)
+        derived = tracked("Rebuilding samples", again, samples, self.progress)
         for sample in derived:
             sample.stage(change)
-        arrivals = [arrival for sample in derived for arrival in sample.arrivals]
-        updates = plan_updates(change, arrivals, set(keys), progress, refit_with)
-    with change.commit() as db:
-        delete_derived(db, set(keys))
-        save_derived(db, derived)
-        for update in updates:
-            update.save(db)
-        for old, new in zip(samples, derived, strict=True):
-            if (recipe := new.rows["derived"][0]["recipe"]) != old["recipe"]:
-                change.log("correct", key=new.key, field="recipe", old=old["recipe"], new=recipe)
-        change.log("rebuild", field="samples", new=len(samples))
-        also(db)
-    ids = [sample["sample_id"] for sample in samples]
-    notes = {id: sample.notes for id, sample in zip(ids, derived, strict=True)}
-    return Report([Outcome(id, "rebuilt", id) for id in ids], grouped(notes))
-
-
-def _having(store: Store, keys: list[str], spellings: list[str]) -> list[str]:
-    """The samples with a channel that one of the spellings means. Each must mean some."""
-    with store.reading() as db:
-        channels = db.execute(f"""
-            SELECT detector, coalesce(label, ''), list(key) FROM stored.channels
-            WHERE key IN {among(keys)} GROUP BY ALL ORDER BY 1, 2
-        """).fetchall()
-    found: set[str] = set()
-    for spelling in spellings:
-        meant = [
-            own
-            for name, label, own in channels
-            if fold(spelling) in rule_keys(Channel(name, label))
-        ]
-        if not meant:
-            raise unknown(
-                "label or detector", spelling, (t for row in channels for t in row[:2] if t)
-            )
-        found.update(*meant)
-    return sorted(found)
-
-
-def _checked(bandwidth: float | str) -> Bandwidth:
-    try:
-        chosen = parse_bandwidth(str(bandwidth))
-    except ValueError:
-        chosen = math.nan
-    if chosen != "maximal" and not BANDWIDTHS[0] <= chosen <= BANDWIDTHS[1]:
-        raise InputError(
-            f"the bandwidth is `maximal`, or from {BANDWIDTHS[0]} to {BANDWIDTHS[1]} SDs"
+        with change.catalog.opened() as db:
+            change.release(derived_files(db, keys | self.leaving))
+            recipes = {old.key: old.recipe for old in load_archived(db, revised)}
+        change.release(
+            own.file for key in keys | self.leaving for own in self.before.labels.get(key, ())
         )
-    return chosen
+        arrivals = [arrival for sample in derived for arrival in sample.arrivals]
+        updates = plan_updates(
+            change, arrivals, keys | self.leaving, self.progress, self.refit_with
+        )
+        with change.commit(erase=erase) as db:
+            delete_derived(db, keys | self.leaving)
+            save_derived(db, derived)
+            save_setup(db, self.before, self.setup)
+            for update in updates:
+                update.save(db)
+            for new in samples:
+                if (old := recipes.get(new.key, new.recipe)) != new.recipe:
+                    change.log("correct", key=new.key, old=old.to_json(), new=new.recipe.to_json())
+            change.log("rebuild", field="samples", new=len(samples))
+            also(db)
+        ids = [sample.sample_id for sample in samples]
+        notes = {id: sample.notes for id, sample in zip(ids, derived, strict=True)}
+        warnings = self.warnings + grouped(notes) + [w for u in updates for w in u.warnings]
+        return Report([Outcome(id, "rebuilt", id) for id in ids], warnings)
+
+    def set_gate(self, name: str, gate: Trained | None) -> None:
+        gates = {**self.setup.gates, name: gate}
+        self.setup = replace(self.setup, gates={n: own for n, own in gates.items() if own})
+        old = self.before.gates.get(name)
+        self.change.log("gate", field=name, old=old and old.version, new=gate and gate.version)
+
+    def _samples(self, keys: Iterable[str], revised: set[str]) -> list[Archived]:
+        with self.change.catalog.opened() as db:
+            samples = load_archived(db, keys)
+        return [
+            replace(s, recipe=self.revise(s.recipe)) if s.key in revised else s for s in samples
+        ]
+
+    def _retrain(self, revised: set[str]) -> None:
+        """Each gate whose training events have changed or gone. Its parent may be another gate."""
+        for name, gate in list(self.setup.gates.items()):
+            upstream = any(
+                self.setup.gates.get(n) is not old for n, old in self.before.gates.items()
+            )
+            if not gate.course or gate is not self.before.gates.get(name):
+                continue
+            if not upstream and not set(gate.course.keys) & (self.keys | self.leaving):
+                continue
+            course = replace(gate.course, keys=tuple(sorted(set(gate.course.keys) - self.leaving)))
+            school = School(self.change.folder, self.change.path, self.setup, course)
+            try:
+                lessons = school.lessons(self._samples(course.keys, revised), self.progress)
+                if (inputs := digest(lessons)) != gate.inputs:
+                    self.set_gate(
+                        name, Trained(name, gate.version + 1, school.train(lessons), course, inputs)
+                    )
+                    self.warnings.append(
+                        f"the gate {name} was trained again, as version {gate.version + 1}"
+                    )
+            except InputError as error:
+                cause = f"the gate {name} could not be trained again ({error})"
+                if not self.leaving:
+                    raise InputError(f"{cause}; `gate drop` it first") from None
+                self.set_gate(name, None)
+                self.warnings.append(f"{cause}, and was dropped")
+
+    def _reached_by_gates(self) -> set[str]:
+        """The samples that had a changed gate's results, or have its channels."""
+        keys: set[str] = set()
+        with self.change.catalog.opened() as db:
+            for name in {*self.before.gates, *self.setup.gates}:
+                if (gate := self.setup.gates.get(name)) is not self.before.gates.get(name):
+                    keys |= set(
+                        column(
+                            db, f"SELECT key FROM stored.populations WHERE name = {literal(name)}"
+                        )
+                    )
+                    wanted = {channel.lower() for channel in gate.model.channels} if gate else set()
+                    query = f"""
+                        SELECT key FROM stored.channels, unnest([name, compared_as]) AS t(called)
+                        WHERE lower(called) IN {among(wanted)}
+                        GROUP BY key HAVING count(DISTINCT lower(called)) = {len(wanted)}
+                    """
+                    keys |= set(column(db, query))
+        return keys
+
+
+@contextmanager
+def rebuilding(store: Store, progress: Progress) -> Iterator[Rebuild]:
+    with store.changing() as change, serial_blas():
+        with store.reading() as db:
+            setup = load_setup(db)
+        yield Rebuild(change, progress, setup, setup)

@@ -2,12 +2,15 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from cytoarchive.cytometry.compensation import Spillover
+from cytoarchive.cytometry.detectors import fold
+from cytoarchive.cytometry.markers import RESERVED, canonical
 from cytoarchive.cytometry.quality import Role
 from cytoarchive.errors import InputError, unknown
 
@@ -40,6 +43,7 @@ def choices(
     spillover: str | PathLike[str] | None = None,
     range: float | None = None,
     role: str | None = None,
+    markers: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """The options that a user gave, checked, as fields of a Recipe."""
     for what, value, kind in (("transform", transform, TransformChoice), ("role", role, Role)):
@@ -48,6 +52,7 @@ def choices(
     if range is not None and not (math.isfinite(range) and 1e-6 < range < 1e20):
         raise InputError(f"the range must be a positive number, not {range}")
     given: dict[str, Any] = {"transform": transform, "range": range, "role": role}
+    given["markers"] = marker_rules(markers) if markers else None
     if spillover in (None, "file", "none"):
         given["spillover"] = spillover
     elif spillover is not None:
@@ -55,3 +60,11 @@ def choices(
 
         given["spillover"] = read_spillover(Path(spillover))
     return {name: value for name, value in given.items() if value is not None}
+
+
+def marker_rules(names: Mapping[str, str]) -> dict[str, str]:
+    """From labels or detectors to markers, as a user typed them."""
+    rules = {fold(spelling): canonical(marker or "") for spelling, marker in names.items()}
+    if clash := [marker for marker in rules.values() if marker.lower() in RESERVED]:
+        raise InputError(f"`events` has its own column '{clash[0].lower()}'; choose another name")
+    return rules

@@ -7,8 +7,8 @@ from cytoarchive.store.metadata import CASES, ensure_rows, update
 from cytoarchive.store.sql import Db, among, column, records, registered, types
 
 
-def rename(change: Change, db: Db, ids: dict[str, str]) -> None:
-    """From keys to new sample ids."""
+def rename(change: Change, db: Db, ids: dict[str, str]) -> dict[str, str]:
+    """From keys to new sample ids. Returns those whose case bore the old id, and should follow."""
     before = _set(db, "sample_id", ids)
     db.execute(f"UPDATE stored.samples SET file_name = NULL WHERE key IN {among(set(before))}")
     twice = column(db, "SELECT sample_id FROM stored.samples GROUP BY ALL HAVING count(*) > 1")
@@ -16,6 +16,12 @@ def rename(change: Change, db: Db, ids: dict[str, str]) -> None:
         raise InputError(f"sample_id {listed(twice)} belongs to another sample")
     for key, old in before.items():
         change.log("set", key=key, field="sample_id", old=old, new=ids[key])
+    alone = db.execute(
+        "SELECT min(key), case_id FROM stored.samples GROUP BY 2 HAVING count(*) = 1"
+    )
+    following = {key for key, case in alone.fetchall() if before.get(key) == case}
+    taken = set(column(db, "SELECT case_id FROM stored.cases"))
+    return {key: ids[key] for key in following if ids[key] not in taken}
 
 
 def regroup(
@@ -32,11 +38,13 @@ def regroup(
         change.log("set", key=key, case_id=cases[key], field="case_id", old=old, new=cases[key])
     if not before:
         return []
-    ensure_rows(db, CASES, list(cases.values()))
+    created = set(ensure_rows(db, CASES, list(cases.values())))
     in_use = set(column(db, "SELECT DISTINCT case_id FROM stored.samples")) | set(settled)
     merges = {old: min(new) for old, new in destinations.items() if len(new) == 1}
     merges = {old: new for old, new in merges.items() if old not in in_use}
     warnings = _merge_values(change, db, merges, settled)
+    parted = {old: new & created for old, new in destinations.items() if old not in merges}
+    warnings += _keep_patients(change, db, parted)
     with registered(db, "merges", {"old": ["", *merges], "new": ["", *merges.values()]}):
         db.execute("""
             UPDATE stored.audit SET case_id = merges.new FROM merges WHERE case_id = merges.old;
@@ -47,6 +55,18 @@ def regroup(
             f"these cases were split, and keep their values but no tube: {listed(split)}"
         )
     return warnings
+
+
+def _keep_patients(change: Change, db: Db, parted: dict[str, set[str]]) -> list[str]:
+    """A case that is split from another is still the same person's."""
+    query = f"SELECT case_id, patient_id FROM stored.cases WHERE case_id IN {among(set(parted))}"
+    patients = {new: p for old, p in db.execute(query).fetchall() for new in parted[old] if p}
+    values = list(patients.values())
+    update(change, db, CASES, list(patients), {"patient_id": Column("VARCHAR", values, values)})
+    note = (
+        f"{listed(sorted(patients))}: split from another case, with its patient but no other value"
+    )
+    return [note] if patients else []
 
 
 def _set(db: Db, field: str, values: dict[str, str]) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """Erase samples, cases or patients, leaving no byte of them in the folder."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
-from cytoarchive.errors import InputError
+from cytoarchive.errors import InputError, listed
 from cytoarchive.formats.fcs import FileBytes, parse_fcs
 from cytoarchive.formats.fcs_writer import blank_data_set
 from cytoarchive.progress import Progress
@@ -12,9 +13,7 @@ from cytoarchive.store import files
 from cytoarchive.store.change import Change
 from cytoarchive.store.sql import Db, among, column, literal
 from cytoarchive.store.store import Store
-from cytoarchive.threads import serial_blas
-from cytoarchive.workflows.derive import delete_derived, derived_files
-from cytoarchive.workflows.index import plan_updates
+from cytoarchive.workflows.rebuild import Rebuild, rebuilding
 from cytoarchive.workflows.selection import Selection
 
 ID_FIELDS = "('sample_id', 'case_id', 'patient_id')"
@@ -23,13 +22,17 @@ ID_FIELDS = "('sample_id', 'case_id', 'patient_id')"
 def remove(store: Store, which: Selection, progress: Progress, dry_run: bool) -> Removal:
     if which.everything:
         raise InputError("say what to remove: a sample, a case or a patient")
-    with store.changing() as change:
+    with rebuilding(store, progress) as rebuild:
         samples = {key: id for key, id, _ in which.rows(store) if key and id}
         cases = _cases(store, which, samples)
-        removal = Removal(sorted(samples.values()), sorted(cases))
+        with store.reading() as db:
+            all_gone = f"bool_and(key IN {among(set(samples))})"
+            emptied = column(db, f"SELECT case_id FROM stored.samples GROUP BY 1 HAVING {all_gone}")
+        if left := sorted(set(emptied) - cases):
+            rebuild.warnings.append(f"these cases stay, without tubes: {listed(left)}")
         if not dry_run:
-            _erase(change, samples, cases, progress)
-    return removal
+            _erase(rebuild, samples, cases)
+    return Removal(sorted(samples.values()), sorted(cases), rebuild.warnings)
 
 
 def _cases(store: Store, which: Selection, samples: dict[str, str]) -> set[str]:
@@ -43,10 +46,12 @@ def _cases(store: Store, which: Selection, samples: dict[str, str]) -> set[str]:
         return named | set(column(db, query))
 
 
-def _erase(change: Change, samples: dict[str, str], cases: set[str], progress: Progress) -> None:
-    keys = set(samples)
+def _erase(rebuild: Rebuild, samples: dict[str, str], cases: set[str]) -> None:
+    change, setup, keys = rebuild.change, rebuild.setup, set(samples)
+    labels = {key: own for key, own in setup.labels.items() if key not in keys}
+    conditions = tuple(own for own in setup.conditions if own.key not in keys)
+    rebuild.setup, rebuild.leaving = replace(setup, labels=labels, conditions=conditions), keys
     with change.catalog.opened() as db:
-        change.release(derived_files(db, keys))
         originals = db.execute(f"""
             SELECT original, list(position) FILTER (key IN {among(keys)}) AS gone,
                 bool_or(key NOT IN {among(keys)})
@@ -54,11 +59,9 @@ def _erase(change: Change, samples: dict[str, str], cases: set[str], progress: P
         """).fetchall()
     change.release(original for original, _, _ in originals)
     redacted = {name: _without(change, name, gone) for name, gone, shared in originals if shared}
-    with serial_blas():
-        updates = plan_updates(change, [], keys, progress)
-    with change.commit(erase=True) as db:
+
+    def delete(db: Db) -> None:
         _forget(db, samples, cases)
-        delete_derived(db, keys)
         for table in ("samples", "sources", "tubes"):
             db.execute(f"DELETE FROM stored.{table} WHERE key IN {among(keys)}")
         db.execute(f"DELETE FROM stored.cases WHERE case_id IN {among(cases)}")
@@ -66,9 +69,9 @@ def _erase(change: Change, samples: dict[str, str], cases: set[str], progress: P
             db.execute(
                 f"UPDATE stored.sources SET original = '{new}' WHERE original = {literal(old)}"
             )
-        for update in updates:
-            update.save(db)
         change.log("remove", new=f"{len(keys)} samples, {len(cases)} cases")
+
+    rebuild.commit(delete, erase=True)
 
 
 def _forget(db: Db, samples: dict[str, str], cases: set[str]) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +15,12 @@ from cytoarchive.fine.signature import signature
 from cytoarchive.formats.dataset import DataSet
 from cytoarchive.formats.sources import open_samples
 from cytoarchive.results import Matches, Neighbor
-from cytoarchive.store.indexes import K, load_indexes, load_members, load_sketch
+from cytoarchive.store.indexes import ALL, K, load_indexes, load_members, load_sketch
 from cytoarchive.store.query import selected
 from cytoarchive.store.sql import among, column, literal
 from cytoarchive.store.store import Store
 from cytoarchive.threads import spread
-from cytoarchive.workflows.probe import Among, Probe, probe_file, probe_sample
+from cytoarchive.workflows.probe import Among, Handling, Probe, probe_file, probe_sample
 from cytoarchive.workflows.survey import survey
 from cytoarchive.workflows.vote import vote
 
@@ -47,14 +46,16 @@ class Sample:
 
 
 def lookup(
-    store: Store, tubes: Sequence[Path | DataSet], given: dict[str, Any], options: Options
+    store: Store, tubes: Sequence[Path | DataSet], handling: Handling, options: Options
 ) -> Matches:
+    if handling.gate_file and (options.population == ALL or len(tubes) > 1):
+        raise InputError("a gate file is for one tube, and needs the --population to search in")
     target, probes, warnings = _target(store, options), {}, []
     for tube in tubes:
         source = tube if isinstance(tube, Path) else "the events"
         with reading(source):
             for data_set in open_samples(tube) if isinstance(tube, Path) else [tube]:
-                probe = probe_file(store, survey(data_set), given, target)
+                probe = probe_file(store, survey(data_set), handling, target)
                 probes[probe.key] = probe
                 warnings += [f"{source}: {note}" for note in probe.notes]
     return _matches(store, list(probes.values()), target, options, warnings, list_own=True)
@@ -77,7 +78,7 @@ def similar(store: Store, id: str, options: Options) -> Matches:
             )
     probes = [probe for key in keys if (probe := probe_sample(store, key, target))]
     if not probes:
-        raise InputError(f"{id} is in no index: it is a control, or has too few events")
+        raise InputError(f"{id} is in no index: it is a control, or has too few such events")
     warnings = [f"{id}: {note}" for probe in probes for note in probe.notes]
     return _matches(store, probes, target, options, warnings, list_own=False)
 
@@ -187,7 +188,8 @@ def _matches(
     voters = [
         (s.patient_id, s.diagnosis, value) for value, s in ranked if s.patient_id not in patients
     ]
-    return Matches(neighbors, vote(voters), warnings, [probe.markers for probe in probes])
+    results = [row for probe in probes for row in probe.populations]
+    return Matches(neighbors, vote(voters), warnings, [probe.markers for probe in probes], results)
 
 
 def _by_sample(comparison: Comparison) -> list[tuple[float, Sample]]:

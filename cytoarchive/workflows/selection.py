@@ -1,6 +1,6 @@
 """The samples and cases that a command is about."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from cytoarchive.errors import unknown
@@ -8,24 +8,33 @@ from cytoarchive.store.query import selected
 from cytoarchive.store.sql import among, column
 from cytoarchive.store.store import Store
 
+Ids = Collection[str] | None  # None: not narrowed; empty: nothing
+
+
+def as_list(names: Collection[str] | None) -> list[str]:
+    """A lone name is one name, not its letters."""
+    if names is None or isinstance(names, str | int):
+        return [] if names is None else [str(names)]
+    return [str(name) for name in names]
+
 
 @dataclass(frozen=True)
 class Selection:
     """The samples, cases and patients named, or else all; narrowed by a condition on `cohort`."""
 
-    samples: Sequence[str] = ()
-    cases: Sequence[str] = ()
-    patients: Sequence[str] = ()
+    samples: Ids = None
+    cases: Ids = None
+    patients: Ids = None
     where: str | None = None
 
     @property
     def everything(self) -> bool:
-        return not (self.samples or self.cases or self.patients) and self.where is None
+        return all(given is None for given in vars(self).values())
 
     def rows(self, store: Store) -> list[tuple[str | None, str | None, str]]:
         """Key, sample id and case id. A case without samples has only the last."""
-        named = {"sample": self.samples, "case": self.cases, "patient": self.patients}
-        named = {what: [ids] if isinstance(ids, str) else ids for what, ids in named.items() if ids}
+        given = {"sample": self.samples, "case": self.cases, "patient": self.patients}
+        named = {what: as_list(ids) for what, ids in given.items() if ids is not None}
         everyone = "FROM cases LEFT JOIN stored.samples USING (case_id)"
         with store.reading() as db:
             for what, ids in named.items():

@@ -1,8 +1,9 @@
 """Decide how a data set is treated: its markers, its compensation and its scale."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,9 +44,25 @@ class Tube:
         """Runs of compensated, linear values, as channels by events."""
         return (_linear(chunk, self.channels, self.compensation) for chunk in self.survey.chunks())
 
-    def sketch(self) -> Sketch | None:
-        rows = [self.scales[i](self.subsample[i]) for i in self.naming.compared.values()]
-        return sketch(np.column_stack(rows), int(self.survey.key, 16)) if rows else None
+    def has(self, names: Iterable[str]) -> bool:
+        return all(name.lower() in self._positions for name in names)
+
+    def scaled(self, linear: NDArray, names: Iterable[str]) -> NDArray:
+        """Some markers or channels on the common scale, as events by channels."""
+        at = (self._positions[name.lower()] for name in names)
+        return np.column_stack([self.scales[i](linear[i]) for i in at])
+
+    def sketch(self, linear: NDArray) -> Sketch | None:
+        return (
+            sketch(self.scaled(linear, self.markers), int(self.survey.key, 16))
+            if self.markers
+            else None
+        )
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        columns = {name.column.lower(): i for i, name in enumerate(self.naming.names)}
+        return columns | {marker.lower(): i for marker, i in self.naming.compared.items()}
 
 
 def panel_id(markers: list[str]) -> str:
@@ -55,14 +72,20 @@ def panel_id(markers: list[str]) -> str:
 def treat(survey: Survey, recipe: Recipe, rules: Rules) -> Tube:
     notes = list(survey.data_set.notes)
     channels = survey.channels
-    naming = name_channels(channels, {**rules, **recipe.markers})
+    naming = name_channels(channels, rules, recipe.markers)
     notes += [BY_DETECTOR] if naming.by_detector else []
+    if not naming.by_detector and name_channels(channels, {}).by_detector:
+        spare = [n.column for n in naming.names if n.kind == "fluorescence" and not n.compared_as]
+        notes += [f"these have no marker, and are not compared: {listed(spare)}"] if spare else []
     transform = _transform(survey, naming, recipe, notes)
     if transform == "none":
         channels = [replace(channel, decades=0, gain=1) for channel in channels]
     compensated = _compensation(survey, naming, recipe, transform, notes)
     linear = _linear(survey.subsample, channels, compensated)
-    tops = _tops(channels, naming, linear, recipe, transform, notes)
+    if STATE in survey.data_set.keywords and transform != "none" and not recipe.range:
+        tops = [channel.top or 1 for channel in channels]  # our own export states them truly
+    else:
+        tops = _tops(channels, naming, linear, recipe, transform, notes)
     pairs = zip(naming.names, tops, strict=True)
     scales = [transforms.scale_for(name.kind, top, transform) for name, top in pairs]
     return Tube(survey, channels, naming, transform, compensated, scales, linear, notes)
@@ -81,7 +104,7 @@ def _stains(naming: Naming) -> list[int]:
 
 def _transform(survey: Survey, naming: Naming, recipe: Recipe, notes: list[str]) -> Transform:
     stains = _stains(naming)
-    if recipe.transform == "none":
+    if recipe.transform == "none" or survey.data_set.keywords.get(STATE) == "final":
         return "none"
     if recipe.transform == "auto" and recipe.range is None and _is_final(survey, stains):
         notes.append(FINAL)
@@ -92,8 +115,8 @@ def _transform(survey: Survey, naming: Naming, recipe: Recipe, notes: list[str])
 
 
 def _is_final(survey: Survey, stains: list[int]) -> bool:
-    if state := survey.data_set.keywords.get(STATE):
-        return state == "final"
+    if STATE in survey.data_set.keywords:
+        return False
     channels = [survey.channels[i] for i in stains]
     top = max((channel.range for channel in channels if channel.range), default=None)
     log = any(channel.decades for channel in channels)
@@ -109,17 +132,26 @@ def _compensation(
             notes.append("the values are compensated already, so the given matrix is not applied")
         return Compensation("already")
     if isinstance(recipe.spillover, Spillover):
-        return _supplied(recipe.spillover, channels, _stains(naming))
+        if gap := _gap(recipe.spillover, channels, _stains(naming)):
+            raise InputError(gap)
+        return compensation(recipe.spillover, channels, "supplied")
     if recipe.spillover == "none":
         return Compensation("off")
     if transform == "none":
         return Compensation("not needed")
     if spillover.was_compensated_by_instrument(keywords, channels):
         return Compensation("already")
+    if keywords.get(STATE) in ("identity", "not needed"):
+        return Compensation("not needed")
+    if survey.data_set.version is None and STATE not in keywords:  # tables are mostly compensated
+        return Compensation("unknown")
     needed = transform != "mass" and len(_stains(naming)) > 1
     try:
         if matrix := spillover.spillover_in(keywords, channels):
-            return compensation(matrix, channels, "from file")
+            applied = compensation(matrix, channels, "from file")
+            if applied.positions and (gap := _gap(matrix, channels, _stains(naming))):
+                notes.append(f"{gap}, left uncompensated")
+            return applied
     except InputError as fault:
         if needed:
             notes.append(f"{fault}, so none is applied; `correct --spillover` can supply one")
@@ -129,16 +161,13 @@ def _compensation(
     return Compensation("missing" if needed else "not needed")
 
 
-def _supplied(matrix: Spillover, channels: list[Channel], stains: list[int]) -> Compensation:
+def _gap(matrix: Spillover, channels: list[Channel], stains: list[int]) -> str | None:
     """A matrix may cover more detectors than a tube uses, but a misspelled name must not pass."""
     positions = matrix.positions(channels)
     absent = [name for name, at in zip(matrix.names, positions, strict=True) if at is None]
     uncovered = [channels[i].name for i in stains if i not in positions]
-    if absent and uncovered:
-        raise InputError(
-            f"the spillover matrix names {listed(absent)}, where it has {listed(uncovered)}"
-        )
-    return compensation(matrix, channels, "supplied")
+    gap = f"the spillover matrix names {listed(absent)}, where it has {listed(uncovered)}"
+    return gap if absent and uncovered else None
 
 
 def _tops(

@@ -5,13 +5,15 @@ from cytoarchive.cytometry.markers import name_channels
 from cytoarchive.cytometry.vocabulary import parse_marker
 
 SPELLINGS = {
-    "CD45": "CD45-ECD|CD45 PerCP-Cy5.5|PerCP CD45|cd45|CD 45|CD45KO|CD45 V500-C|89Y_CD45|CD45-A",
+    "CD45": "CD45-ECD|CD45 PerCP-Cy5.5|PerCP CD45|cd45|CD 45|CD45KO|CD45 V500-C|89Y_CD45|CD45-A"
+    "|CD45 PerCP Cy5,5|CD45 PerCP-Cy|CD45-TC",
     "CD45RA": "CD45RA FITC|CD45RAFITC|cd45 ra",
     "HLA-DR": "HLADR|HLA DR V450|anti-HLA-DR",
     "SYTO41": "Syto 41|SYTO41",
     "CD3": "sCD3|CD3 (UCHT1)|CD3 UCHT1 APC-H7",
     "cyCD3": "cyCD3|cCD3 PB|CD3 cy",
     "CD16+CD56": "CD16+56|CD56/CD16 PE",
+    "CD3_2": "CD3_2",
     "CD8a": "CD8a",
     "Viability": "Zombie NIR|LIVE/DEAD Fixable Aqua",
 }

@@ -84,3 +84,37 @@ def test_users_text_stays_text(tubes):
     annotate(tubes, "case_id\t" + header, f"{text}\t{text}")
     row = tubes.archive.sql("FROM case_cohort WHERE n_samples = 0").to_pylist()[0]
     assert row["case_id"] == row[header] == text
+
+
+def test_a_sheet_beside_another_file_of_the_same_name_is_not_applied(tubes):
+    tubes.tube("../later/a.fcs")
+    with pytest.raises(InputError, match="not in the archive"):
+        tubes.archive.annotate(tubes.file("later/c.csv", "file,diagnosis\na.fcs,normal\n"))
+    tubes.file("later/b.fcs", (tubes.drive / "b.fcs").read_bytes())
+    tubes.archive.annotate(tubes.file("later/c.csv", "file,diagnosis\nb.fcs,APL\n"))
+    assert tubes.rows("SELECT diagnosis FROM cases ORDER BY case_id") == [
+        ("AML",),
+        ("APL",),
+        ("ALL",),
+    ]
+
+
+def test_a_new_tube_cannot_overturn_its_case(tubes):
+    with pytest.raises(InputError, match="its case a has diagnosis 'AML', not 'normal'"):
+        tubes.archive.add(
+            tubes.tube("d.fcs"), cases=tubes.sheet("file,case_id,diagnosis", "d.fcs,a,normal")
+        )
+
+
+def test_a_tube_that_leaves_its_case_keeps_its_patient(tubes):
+    annotate(tubes, "sample_id,case_id,patient_id", "a,F1,P1", "b,F1,P1")
+    annotate(tubes, "sample_id,case_id", "b,F2")
+    assert tubes.archive.remove(patients="P1").sample_ids == ["a", "b"]
+
+
+def test_a_renamed_sample_takes_its_default_case_along(tubes):
+    annotate(tubes, "file,sample_id", "c.fcs,S1")
+    assert tubes.one("SELECT case_id, diagnosis FROM cohort WHERE sample_id = 'S1'") == (
+        "S1",
+        "ALL",
+    )

@@ -137,3 +137,29 @@ def test_an_unknown_id_removes_nothing(clinic):
     with pytest.raises(InputError, match="say what to remove"):
         clinic.archive.remove()
     assert clinic.archive.info().samples == 4
+
+
+@pytest.mark.parametrize("format", ["fcs", "parquet", "csv"])
+def test_the_archive_knows_its_own_export(clinic, format):
+    path = exported(clinic, samples="other-1", format=format)["other-1"]
+    assert clinic.archive.lookup(path).neighbors[0].archived
+    assert clinic.archive.add(path).outcomes[0].status == "duplicate"
+
+
+@pytest.mark.parametrize("format", ["fcs", "parquet"])
+def test_another_archive_reads_an_export_as_it_was(lab, format):
+    names = ["FSC-A", "FSC-H", "FSC-H", "FITC-A=CD3", "PE-A=CD3", "APC-A=-"]
+    keywords = {"$P1G": 3, "SPILL": "2,FITC-A,PE-A,1,0,0,1", "TUBE NAME": "Unstained"}
+    lab.archive.add(lab.tube("a.fcs", names=names, keywords=keywords, top=2**20))
+    again = Archive(lab.root / "again")
+    again.add(exported(lab, format=format)["a"])
+    for query in (
+        "SELECT panel_id, tube_role, uncompensated FROM samples",
+        "SELECT name, compared_as, ceil(top) FROM channels ORDER BY position",
+    ):
+        assert again.sql(query) == lab.archive.sql(query)
+
+
+def test_an_empty_selection_is_not_everything(clinic):
+    with pytest.raises(InputError, match="no sample is selected"):
+        exported(clinic, samples=[])

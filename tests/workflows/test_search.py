@@ -123,3 +123,17 @@ def test_aml_patients_find_their_diagnosis(lab):
         JOIN cohort b ON b.sample_id = neighbor_id WHERE rank = 1 AND a.diagnosis = b.diagnosis
     """)
     assert right >= 18
+
+
+def test_only_files_of_the_same_protocol_inherit_corrections(lab):
+    unnamed = ["FSC-A", "SSC-A", "FITC-A", "PE-A", "APC-A"]
+    for name, level in (("dim", 0), ("bright", 1)):
+        lab.tube(f"{name}.fcs", values=lab.events(level) / 256, names=unnamed)
+    lab.archive.add(lab.drive, range=1024)
+    lab.archive.set_markers({"FITC-A": "CD19", "PE-A": "CD10", "APC-A": "CD45"}, where="true")
+    for new in (
+        lab.tube("../like", values=lab.events() / 256, names=unnamed),
+        lab.tube("../unlike"),
+    ):
+        nearest = lab.archive.lookup(new).neighbors[0]
+        assert nearest.sample_id == "dim" and nearest.divergence < 0.3

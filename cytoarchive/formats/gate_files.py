@@ -1,0 +1,179 @@
+"""Gating-ML 2.0 and FlowJo 10 workspaces, applied through FlowKit."""
+
+import copy
+import io
+import re
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.cytometry.channels import Channel
+from cytoarchive.cytometry.compensation import Compensation
+from cytoarchive.errors import InputError
+from cytoarchive.formats.cells import MAX_BYTES
+from cytoarchive.formats.dataset import whole_number
+from cytoarchive.formats.fcs_writer import write_fcs
+from cytoarchive.formats.labels import Imported
+from cytoarchive.gating.membership import Membership
+
+NODES = ("Population", "AndNode", "OrNode", "NotNode")
+Place = tuple[str, ...]  # a gate's ancestors, then itself
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """A Gating-ML file, or a workspace cut down to one sample: FlowKit confuses namesakes."""
+
+    root: Any
+    sample: Any = None  # its element in a workspace
+
+    @property
+    def file_names(self) -> list[str]:
+        """The path that FlowJo read the sample from, then its name there."""
+        uri = unquote(self.sample.find("DataSet").get("uri", "")).removeprefix("file:")
+        return [uri, self.sample.find("SampleNode").get("name", "")]
+
+    @property
+    def n_events(self) -> int | None:
+        return (
+            whole_number(self.sample.find("SampleNode").get("count"))
+            if self.sample is not None
+            else None
+        )
+
+    def apply(self, channels: list[Channel], linear: NDArray, own: Compensation) -> list[Imported]:
+        """`linear` is uncompensated channels by events; `own` is what `FCS` compensation means."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                found = self._memberships(channels, linear, own)
+        except Exception as error:  # FlowKit raises many kinds
+            missing = re.match(
+                r"(.*) (is not found as a channel|is not in list|not found in list)", str(error)
+            )
+            if missing:
+                raise InputError(
+                    f"a gate or matrix is on {missing[1]}, which the sample lacks"
+                ) from None
+            raise InputError(f"FlowKit cannot apply it: {error}") from None
+        stated = (
+            _stated_counts(self.sample.find("SampleNode"), ())
+            if self.n_events == linear.shape[1]
+            else {}
+        )
+        names, source = (
+            _distinct_names(list(found)),
+            "Gating-ML" if self.sample is None else "FlowJo",
+        )
+        return [
+            Imported(
+                names[at],
+                Membership(mask.astype(np.int8)),
+                source,
+                _parent(at, names),
+                stated.get(at),
+            )
+            for at, mask in found.items()
+        ]
+
+    def _memberships(
+        self, channels: list[Channel], linear: NDArray, own: Compensation
+    ) -> dict[Place, NDArray]:
+        import flowkit
+        from lxml import etree
+
+        root, name = copy.deepcopy(self.root), "sample"
+        if self.sample is None:
+            strategy = flowkit.parse_gating_xml(io.BytesIO(etree.tostring(root)))
+        else:
+            root.find("SampleList").append(copy.deepcopy(self.sample))
+            [(name, parsed)] = flowkit.parse_wsp(io.BytesIO(etree.tostring(root)))[
+                "samples"
+            ].items()
+            strategy = parsed["gating_strategy"]
+        keywords = {"$TIMESTEP": "1"}
+        if own.spillover is not None:
+            detectors = [channels[i].name for i in own.positions]
+            keywords["$SPILLOVER"] = ",".join(
+                map(str, [len(detectors), *detectors, *own.spillover.ravel()])
+            )
+        write_fcs(file := io.BytesIO(), channels, linear.shape[1], [linear.T], keywords)
+        file.seek(0)
+        sample = flowkit.Sample(file, sample_id=name, use_flowjo_labels=self.sample is not None)
+        results = strategy.gate_sample(sample)
+        found = {}
+        for row in results.report.itertuples():
+            path = tuple(row.gate_path)
+            found[(*path[1:], row.gate_name)] = results.get_gate_membership(row.gate_name, path)
+        return found
+
+
+def is_xml(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(200).lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"<")
+
+
+def read_strategies(path: Path) -> list[Strategy]:
+    """One for Gating-ML; for a workspace, one for each sample that has gates."""
+    try:
+        import flowkit  # noqa: F401
+        from lxml import etree
+    except ImportError:
+        raise InputError("gate files need FlowKit; install the `gates` extra") from None
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
+    try:
+        root = etree.fromstring(path.read_bytes(), etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"it is not well-formed XML: {error}") from None
+    if root.find("SampleList") is None:
+        return [Strategy(root)]
+    samples = [
+        s
+        for s in root.find("SampleList")
+        if s.find("SampleNode/Subpopulations") is not None and s.find("DataSet") is not None
+    ]
+    for part in root:
+        if part.tag in (
+            "SampleList",
+            "Groups",
+        ):  # each sample holds its own copy of its group's gates
+            part[:] = []
+    if not samples:
+        raise InputError("no sample in the workspace has gates")
+    return [Strategy(root, sample) for sample in samples]
+
+
+def _stated_counts(node: Any, place: Place) -> dict[Place, int | None]:
+    counts: dict[Place, int | None] = {}
+    for child in node.iterfind("Subpopulations/*"):
+        if child.tag in NODES:
+            own = (*place, child.get("name"))
+            counts |= {own: whole_number(child.get("count"))} | _stated_counts(child, own)
+    return counts
+
+
+def _distinct_names(places: list[Place]) -> dict[Place, str]:
+    """A gate's own name, after as many of its ancestors' as tell it from its namesakes."""
+    names: dict[Place, str] = {}
+    for depth in range(max(map(len, places), default=0), 0, -1):
+        tails = {place: "/".join(place[-depth:]) for place in places}
+        uses = Counter(tail.lower() for tail in tails.values())
+        names |= {place: tail for place, tail in tails.items() if uses[tail.lower()] == 1}
+    if len(names) < len(places):
+        raise InputError("two gates under one parent have names that differ only in case")
+    return names
+
+
+def _parent(place: Place, names: dict[Place, str]) -> str | None:
+    """The nearest ancestor that is a population. A quadrant's divider is not one."""
+    for n in range(len(place) - 1, 0, -1):
+        for ancestor in (place[:n], (*place[: n - 2], place[n - 1])):
+            if ancestor in names:
+                return names[ancestor]
+    return None

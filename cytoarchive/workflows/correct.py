@@ -1,0 +1,98 @@
+"""Corrections: to samples' treatment, to markers' names and to the bandwidth."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from cytoarchive.cytometry.channels import Channel
+from cytoarchive.cytometry.detectors import fold
+from cytoarchive.cytometry.markers import Rules, rule_keys
+from cytoarchive.errors import InputError, unknown
+from cytoarchive.fine.density import Bandwidth
+from cytoarchive.progress import Progress
+from cytoarchive.results import Report
+from cytoarchive.store.indexes import parse_bandwidth
+from cytoarchive.store.sql import among
+from cytoarchive.store.store import Store
+from cytoarchive.workflows.index import archive_bandwidth
+from cytoarchive.workflows.rebuild import rebuilding
+from cytoarchive.workflows.recipe import marker_rules
+from cytoarchive.workflows.selection import Selection
+
+BANDWIDTHS = 0.05, 10
+
+
+def correct(store: Store, which: Selection, choices: dict[str, Any], progress: Progress) -> Report:
+    if not choices:
+        raise InputError("say what to correct: the transform, spillover, range or role")
+    if which.everything:
+        raise InputError("say which samples to correct; the condition `true` selects them all")
+    with rebuilding(store, progress) as rebuild:
+        rebuild.keys, rebuild.revise = set(which.keys(store)), lambda old: replace(old, **choices)
+        return rebuild.commit()
+
+
+def set_markers(
+    store: Store, names: Mapping[str, str], which: Selection, progress: Progress
+) -> Report:
+    """With no selection the rules hold for later files too. An empty marker drops its rule."""
+    wanted = marker_rules(names)
+
+    def with_rules(old: Rules) -> dict[str, str]:
+        return {spelling: marker for spelling, marker in {**old, **wanted}.items() if marker}
+
+    with rebuilding(store, progress) as rebuild:
+        rebuild.keys = _having(store, which.keys(store), list(names), which.everything)
+        if which.everything:
+            rebuild.setup = replace(rebuild.setup, rules=with_rules(rebuild.setup.rules))
+            for spelling, marker in wanted.items():
+                old = rebuild.before.rules.get(spelling)
+                rebuild.change.log("marker rule", field=spelling, old=old, new=marker or None)
+        else:
+            rebuild.revise = lambda recipe: replace(recipe, markers=with_rules(recipe.markers))
+        return rebuild.commit()
+
+
+def reindex(store: Store, bandwidth: float | str | None, progress: Progress) -> Report:
+    with rebuilding(store, progress) as rebuild:
+        with store.reading() as db:
+            chosen = archive_bandwidth(db) if bandwidth is None else _checked(bandwidth)
+        rebuild.keys, rebuild.refit_with = set(Selection().keys(store)), chosen
+        return rebuild.commit(lambda db: rebuild.change.set(db, "bandwidth", chosen))
+
+
+def _having(store: Store, keys: list[str], spellings: list[str], shared: bool) -> set[str]:
+    """The samples with a channel that one of the spellings means. Each must mean some."""
+    with store.reading() as db:
+        channels = db.execute(f"""
+            SELECT detector, coalesce(label, ''), list(key) FROM stored.channels
+            WHERE key IN {among(keys)} GROUP BY ALL ORDER BY 1, 2
+        """).fetchall()
+    found: set[str] = set()
+    for spelling in spellings:
+        meant = [
+            own
+            for name, label, own in channels
+            if fold(spelling) in rule_keys(Channel(name, label), shared)
+        ]
+        if not meant and any(fold(spelling) == fold(name) for name, _, _ in channels):
+            raise InputError(f"{spelling} is labelled; name its label, or select the samples")
+        if not meant:
+            raise unknown(
+                "label or detector", spelling, (t for row in channels for t in row[:2] if t)
+            )
+        found.update(*meant)
+    return found
+
+
+def _checked(bandwidth: float | str) -> Bandwidth:
+    try:
+        chosen = parse_bandwidth(str(bandwidth))
+    except ValueError:
+        chosen = math.nan
+    if chosen != "maximal" and not BANDWIDTHS[0] <= chosen <= BANDWIDTHS[1]:
+        raise InputError(
+            f"the bandwidth is `maximal`, or from {BANDWIDTHS[0]} to {BANDWIDTHS[1]} SDs"
+        )
+    return chosen

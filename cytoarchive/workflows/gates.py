@@ -1,0 +1,164 @@
+"""Train gates, move them between archives, and set the limits that results are reported by."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cytoarchive.cytometry.markers import canonical
+from cytoarchive.errors import InputError, reading, unknown
+from cytoarchive.formats.cells import MAX_BYTES
+from cytoarchive.gating.membership import population_names
+from cytoarchive.gating.model import Model
+from cytoarchive.progress import Progress
+from cytoarchive.results import Report
+from cytoarchive.store.namespace import check_populations
+from cytoarchive.store.setup import Course, Setup, Trained, load_setup
+from cytoarchive.store.sql import column, literal
+from cytoarchive.store.store import Store
+from cytoarchive.workflows.archived import Archived, load_archived
+from cytoarchive.workflows.labels import existing, import_labels
+from cytoarchive.workflows.lessons import School, digest
+from cytoarchive.workflows.rebuild import Rebuild, rebuilding
+from cytoarchive.workflows.selection import Selection
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    """What the user asks a gate to learn."""
+
+    labels: str
+    where: str | None
+    parent: str | None
+    channels: Sequence[str]
+    gammas: Sequence[float]
+    costs: Sequence[float]
+
+    def course(self, store: Store) -> tuple[Course, list[Archived]]:
+        """With the selected samples that have the labels."""
+        if not all(math.isfinite(value) and value > 0 for value in (*self.gammas, *self.costs)):
+            raise InputError("gamma and cost must be positive numbers")
+        selected, named = set(Selection(where=self.where).keys(store)), literal(self.labels.lower())
+        with store.reading() as db:
+            having = f"""SELECT key FROM stored.populations
+                WHERE {named} IN (lower(name), lower(population))"""
+            if not (labelled := set(column(db, having))):
+                raise unknown(
+                    "labels",
+                    self.labels,
+                    column(db, "SELECT DISTINCT name FROM stored.populations ORDER BY 1"),
+                )
+            if not (samples := load_archived(db, selected & labelled)):
+                raise InputError(f"no selected sample has the labels {self.labels}")
+            parent = self.parent and existing(db, self.parent)
+        channels = tuple(dict.fromkeys(map(canonical, self.channels))) or None
+        keys = tuple(sorted(sample.key for sample in samples))
+        return Course(
+            self.labels,
+            parent,
+            channels,
+            tuple(self.gammas) or None,
+            tuple(self.costs) or None,
+            keys,
+        ), samples
+
+
+def train(store: Store, name: str, syllabus: Syllabus, progress: Progress) -> Report:
+    with rebuilding(store, progress) as rebuild:
+        course, samples = syllabus.course(store)
+        _check(store, rebuild.setup, name, None, [course.labels, course.parent])
+        school = School(store.folder, rebuild.change.path, rebuild.setup, course)
+        lessons = school.lessons(samples, progress)
+        _install(rebuild, store, name, school.train(lessons), course, digest(lessons))
+        rebuild.warnings += patient_warnings(samples)
+        return rebuild.commit()
+
+
+def patient_warnings(samples: Sequence[Archived]) -> list[str]:
+    if len({sample.patient for sample in samples}) == 1:
+        return ["the labels are of one patient, so the gate may miss another's cells"]
+    if any(sample.patient_id is None for sample in samples):
+        return ["no patient_id was given for some cases, so each counts as another patient"]
+    return []
+
+
+def import_files(
+    store: Store,
+    paths: Sequence[Path],
+    which: Selection,
+    prefix: str,
+    name: str | None,
+    progress: Progress,
+) -> Report:
+    """Labels and gate files, and trained gates, which are JSON."""
+    models = [path for path in paths if path.suffix.lower() == ".json"]
+    with rebuilding(store, progress) as rebuild:
+        import_labels(rebuild, store, [path for path in paths if path not in models], which, prefix)
+        for path in models:
+            with reading(path):
+                if path.stat().st_size > MAX_BYTES:
+                    raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
+                model = Model.from_json(path.read_bytes())
+                _install(rebuild, store, name or prefix + path.stem, model, None, None)
+        report = rebuild.commit()
+    idle = (
+        ["no sample has its markers, transform and parent yet"]
+        if models and not report.outcomes
+        else []
+    )
+    return replace(report, warnings=report.warnings + idle)
+
+
+def export(store: Store, name: str, path: Path) -> None:
+    with store.changing() as change:
+        with store.reading() as db:
+            gates = load_setup(db).gates
+        if not (named := [gate for own, gate in gates.items() if own.lower() == name.lower()]):
+            raise unknown("gate", name, gates)
+        with reading(path):
+            if path.suffix.lower() != ".json":
+                raise InputError("a gate is written as .json")
+            path.write_text(named[0].model.to_json(), encoding="utf-8")
+        with change.commit():
+            change.log("export gate", field=named[0].name, new=named[0].version)
+
+
+def set_limits(store: Store, detection: int, quantification: int) -> None:
+    if not 1 <= detection <= quantification <= 10**9:
+        raise InputError("the limits are counts of events, and detection's cannot be the higher")
+    with store.changing() as change, change.commit() as db:
+        change.set(db, "detection", int(detection))
+        change.set(db, "quantification", int(quantification))
+
+
+def _check(
+    store: Store, setup: Setup, name: str, classes: tuple[str, ...] | None, inputs: list[str | None]
+) -> None:
+    with store.reading() as db:
+        check_populations(db, setup, name, "gate", classes)
+    made_by = {
+        own.lower(): gate
+        for gate in setup.gates.values()
+        for own in (gate.name, *population_names(gate.name, gate.model.classes))
+    }
+    while inputs:
+        if gate := made_by.get((inputs.pop() or "").lower()):
+            if gate.name.lower() == name.lower():
+                raise InputError(f"{name} cannot depend on its own calls")
+            inputs += [gate.model.parent, gate.course.labels if gate.course else None]
+
+
+def _install(
+    rebuild: Rebuild,
+    store: Store,
+    name: str,
+    model: Model,
+    course: Course | None,
+    inputs: str | None,
+) -> None:
+    _check(store, rebuild.setup, name, model.classes, [model.parent])
+    old = next(
+        (gate for own, gate in rebuild.setup.gates.items() if own.lower() == name.lower()), None
+    )
+    name, version = (old.name, old.version + 1) if old else (name, 1)
+    rebuild.set_gate(name, Trained(name, version, model, course, inputs))
