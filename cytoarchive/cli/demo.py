@@ -9,7 +9,7 @@ from cytoarchive.errors import InputError, reading
 
 MARK = ".cytoarchive-demo"
 COHORT = """select diagnosis, count(*) as cases, round(median(age)) as median_age,
-  round(avg(debris_pct), 1) as debris_pct from case_cohort group by 1 order by 1"""
+  round(median(svm_pct), 2) as median_blasts from case_cohort group by 1 order by 1"""
 AGREEMENT = """select a.diagnosis, b.diagnosis as nearest_neighbour, count(*) as cases
   from neighbors n join cohort a using (sample_id) join cohort b on b.sample_id = n.neighbor_id
   where n.rank = 1 and n.population = 'all' group by all order by all"""
@@ -34,6 +34,8 @@ def demo(
     _step(
         "Add the files with their case sheet", "add", archive, study.tubes, "--cases", study.sheet
     )
+    _step("Import the blasts of the first cases", "gate", "import", archive, study.labels[0].parent)
+    _step("Learn them, and gate every case", "gate", "train", archive, "svm", "--labels", "blast")
     _step("Look up an unseen case, which is a B-ALL", "lookup", archive, study.unseen, "-k", 5)
     _step("Describe the cohort", "sql", archive, COHORT)
     _step("Compare each case with its nearest neighbour", "sql", archive, AGREEMENT)

@@ -30,7 +30,7 @@ Costs = Annotated[list[float] | None, o.option("A C to try; may be repeated.", "
 def import_(
     folder: o.Folder,
     files: Annotated[
-        list[Path], o.argument("Labels, Gating-ML, .wsp or a gate's .json.", "FILE...")
+        list[Path], o.argument("Labels, Gating-ML, .wsp, .json, or a folder.", "FILE...")
     ],
     samples: o.Samples = None,
     where: o.Where = None,

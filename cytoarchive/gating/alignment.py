@@ -53,7 +53,7 @@ class Reference:
 
     def align(self, events: NDArray) -> Alignment:
         """By expectation and maximisation, from no change at all."""
-        centre = events.mean(axis=0, dtype=float)
+        centre = self.weights @ self.means
         x, weights = events - centre, self.weights
         stretch, level = np.ones(len(centre)), centre
         for n in range(ROUNDS):

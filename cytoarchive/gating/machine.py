@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from cytoarchive.kernel import kernel_sum
 
+ROUNDING = 2e-5  # bounds the error of a decision value, as a share of the weights' norm
+AT_A_TIME = 500
+
 
 @dataclass(frozen=True)
 class Boundary:
@@ -37,10 +40,7 @@ class Machine:
         ):
             weights = svc.dual_coef_[j - 1] * (owner == i) + svc.dual_coef_[i] * (owner == j)
             used = weights != 0
-            vectors, weights = (
-                svc.support_vectors_[used].astype("f4"),
-                (sign * weights[used]).astype("f4"),
-            )
+            vectors, weights = svc.support_vectors_[used], sign * weights[used]
             first, second = svc.classes_[[i, j]].tolist()
             boundaries.append(Boundary(first, second, vectors, weights, float(sign * intercept)))
         return cls(svc.gamma, svc.C, tuple(boundaries))
@@ -55,8 +55,16 @@ class Machine:
 
     def decide(self, events: NDArray, boundary: Boundary) -> NDArray:
         """Σ αᵢ yᵢ exp(-γ‖x - xᵢ‖²) + b."""
-        sums = kernel_sum(events, boundary.vectors, boundary.weights, (2 * self.gamma) ** -0.5)
-        return sums + np.float32(boundary.intercept)
+        vectors, weights = boundary.vectors, boundary.weights
+        values = kernel_sum(events, vectors, weights, (2 * self.gamma) ** -0.5)
+        values += np.float32(boundary.intercept)
+        # The few events that float32 cannot place on either side are worked out again.
+        close = np.flatnonzero(np.abs(values) < ROUNDING * np.linalg.norm(weights))
+        for rows in np.split(close, range(AT_A_TIME, len(close), AT_A_TIME)) if len(close) else ():
+            x = events[rows].astype(float)
+            squares = (x**2).sum(axis=1)[:, None] - 2 * x @ vectors.T + (vectors**2).sum(axis=1)
+            values[rows] = np.exp(-self.gamma * squares) @ weights + boundary.intercept
+        return values
 
     def tally(self, events: NDArray) -> tuple[NDArray, NDArray]:
         """Each class's votes, and its least decision value against another: classes by events."""

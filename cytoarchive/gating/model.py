@@ -52,14 +52,12 @@ def _gate(fields: Any, d: int, n_classes: int) -> Gate:
     reference = Reference(means, variances, weights, float(_array(mixture["remote"])))
     boundaries = []
     for own in svm["boundaries"]:
-        vectors = _array(own["vectors"], -1, d).astype("f4")
+        vectors = _array(own["vectors"], -1, d)
         pair, coefficients = (
             (int(own["first"]), int(own["second"])),
             _array(own["weights"], len(vectors)),
         )
-        boundaries.append(
-            Boundary(*pair, vectors, coefficients.astype("f4"), float(_array(own["intercept"])))
-        )
+        boundaries.append(Boundary(*pair, vectors, coefficients, float(_array(own["intercept"]))))
     machine = Machine(float(_array(svm["gamma"])), float(svm["cost"]), tuple(boundaries))
     unit = _array(fields["unit"], d)
     pairs = [[boundary.first, boundary.second] for boundary in boundaries]

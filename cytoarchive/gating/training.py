@@ -59,7 +59,8 @@ def subsample(example: Example, size: int, rng: Generator) -> Example:
 
 
 def with_noise(example: Example, noise: float, rng: Generator) -> Example:
-    return replace(example, events=example.events + rng.normal(0, noise, example.events.shape))
+    noisy = example.events + rng.normal(0, noise, example.events.shape)
+    return replace(example, events=noisy.round(4))  # which keeps a saved model short
 
 
 def fit_pooled(examples: Sequence[Example], gamma: float, cost: float) -> Machine:

@@ -1,4 +1,4 @@
-"""The SVM paper's study, simulated: 11 patients followed through induction, and a dilution series."""
+"""The SVM paper's study, simulated: 11 patients through induction, and a dilution series."""
 
 from datetime import date, timedelta
 from pathlib import Path
@@ -27,7 +27,7 @@ def write_labels(path: Path, blast: NDArray) -> Path:
 
 
 def write_residual_study(folder: Path, rng: Generator, n_events: int = 30_000) -> Path:
-    """`fcs/`, `labels/` and the sheet, which is returned. The dilutions are of a twelfth patient."""
+    """`fcs/`, `labels/` and the sheet, which is returned. A twelfth patient gives the dilutions."""
     (folder / "fcs").mkdir(parents=True)
     rows = []
     for patient, (first, *later) in enumerate(

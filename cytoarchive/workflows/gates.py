@@ -74,6 +74,10 @@ def train(store: Store, name: str, syllabus: Syllabus, progress: Progress) -> Re
         return rebuild.commit()
 
 
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.is_file())
+
+
 def patient_warnings(samples: Sequence[Archived]) -> list[str]:
     if len({sample.patient for sample in samples}) == 1:
         return ["the labels are of one patient, so the gate may miss another's cells"]
@@ -91,6 +95,7 @@ def import_files(
     progress: Progress,
 ) -> Report:
     """Labels and gate files, and trained gates, which are JSON."""
+    paths = [own for path in paths for own in (_files_in(path) if path.is_dir() else [path])]
     models = [path for path in paths if path.suffix.lower() == ".json"]
     with rebuilding(store, progress) as rebuild:
         import_labels(rebuild, store, [path for path in paths if path not in models], which, prefix)

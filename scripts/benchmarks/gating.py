@@ -36,10 +36,8 @@ def papers_design(folder: Path) -> None:
     sheet = write_residual_study(folder / "study", np.random.default_rng(0))
     archive = labelled(folder / "simulated", sheet.parent / "fcs", sheet)
     for row in archive.gates.evaluate(labels="blast", where="not dilution", splits=20).summary[:2]:
-        print(
-            f"Simulated study, {row['measure']}: {row['all_events']:.2%} with each patient held out; "
-            f"{row['split_mean']:.2%} ({row['split_low']:.2%} to {row['split_high']:.2%}) over halves"
-        )
+        halves = "{split_mean:.2%} ({split_low:.2%} to {split_high:.2%}) over halves".format(**row)
+        print(f"Simulated study, {row['measure']}: {row['all_events']:.2%} by patient; {halves}")
     archive.gates.train("svm", labels="blast", where="not dilution")
     query = "SELECT blast_pct, svm_pct FROM cohort WHERE dilution ORDER BY 1"
     pairs = (

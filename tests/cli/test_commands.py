@@ -56,3 +56,6 @@ def test_every_command_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
     for command in app.registered_commands:
         assert f"cytoarchive {command.callback.__name__}" in manual
+    for group in app.registered_groups:
+        for command in group.typer_instance.registered_commands:
+            assert f"cytoarchive {group.name} {command.name or command.callback.__name__}" in manual
