@@ -102,14 +102,14 @@ def calibrate(
         return *grid[len(grid) // 2], None
 
     def score(point: tuple[float, float]) -> float:
-        scores = []
+        matrices = []
         for fitted, held_out in splits:
             machine = fit_pooled(fitted, *point)
             for e in held_out:
-                scores.append(
-                    steady_f1(confusion(e.classes, machine.call(e.events)[0], n_classes, e.weights))
-                )
-        return float(np.mean(scores))
+                matrix = confusion(e.classes, machine.call(e.events)[0], n_classes, e.weights)
+                matrices.append(matrix / matrix.sum())
+        # By sample, small populations count; pooled, so does the number of false calls in normals.
+        return float(np.mean([*map(steady_f1, matrices)]) + steady_f1(np.sum(matrices, axis=0))) / 2
 
     scores = np.array(spread(score, grid))
     chosen = int(np.argmax(scores >= scores.max() - TIE))

@@ -14,14 +14,14 @@ from cytoarchive.simulation.residual import write_labels
 DIAGNOSES = [marrow.B_ALL] * 31 + [marrow.HEMATOGONES] * 23
 FIRST_DAY, DAYS = date(2024, 1, 8), 540
 EVENTS = 20_000
-LABELLED = 16
+LABELLED = 36
 
 
 @dataclass(frozen=True)
 class Study:
     tubes: Path
     sheet: Path
-    labels: list[Path]  # the blasts of the first few cases, as if an expert had gated them
+    labels: list[Path]  # the blasts of the first cases, as if an expert had gated them
     unseen: Path  # a B-ALL case that is not among the tubes
 
 
