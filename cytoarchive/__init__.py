@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cytoarchive.archive import Archive
+    from cytoarchive.classif1.estimator import Classif1
     from cytoarchive.errors import CytoarchiveError, InputError, QueryError, StoreError
     from cytoarchive.formats.event_table import from_array
     from cytoarchive.formats.fcs import read_fcs
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Archive",
+    "Classif1",
     "CytoarchiveError",
     "InputError",
     "PartlyRefused",
@@ -24,6 +26,7 @@ __all__ = [
 ]
 _MODULES = {
     "Archive": "archive",
+    "Classif1": "classif1.estimator",
     "PartlyRefused": "results",
     "SVMGate": "gating.estimator",
     "from_array": "formats.event_table",

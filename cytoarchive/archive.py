@@ -5,12 +5,12 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cytoarchive.classifiers import Classifiers
 from cytoarchive.errors import InputError
-from cytoarchive.gates import Gates
+from cytoarchive.gates import File, Gates
 from cytoarchive.progress import Progress, silent
 from cytoarchive.results import Info, Matches, PartlyRefused, Removal, Report
 from cytoarchive.store.query import Parameters, Rows, rows, table
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from cytoarchive.formats.dataset import DataSet
-
-File = str | PathLike[str]
 
 
 class Archive:
@@ -41,6 +39,11 @@ class Archive:
     def gates(self) -> Gates:
         """Populations and trained gates: the `gate` commands."""
         return Gates(self.path, self._progress)
+
+    @property
+    def classif1(self) -> Classifiers:
+        """Triple-matrix classifiers: the `classif1` commands."""
+        return Classifiers(self.path, self._progress)
 
     def add(
         self,

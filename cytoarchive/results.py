@@ -60,6 +60,7 @@ class Matches:
     warnings: list[str]
     markers: list[list[str]] = field(default_factory=list)  # that each tube was compared on
     populations: list[dict[str, Any]] = field(default_factory=list)  # as in `populations`
+    calls: list[dict[str, Any]] = field(default_factory=list)  # of each CLASSIF1 classifier
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,26 @@ class GateEvaluation:
     summary: list[dict[str, Any]]
     replicates: list[dict[str, Any]]
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Training:
+    balanced_accuracy: float  # cross-validated by patient, with all selection inside the folds
+    learning_accuracy: float
+    cross_validated: list[dict[str, Any]]  # confusion matrices, in percent of each true class
+    learning: list[dict[str, Any]]
+    columns: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    shared_columns: int
+    mask_agreement: float  # the share of the columns of either that both have, with equal signs
+    call_agreement: float | None
+    cases: int  # that both have called
+    references_differ: bool | None
+    columns: list[dict[str, Any]]
 
 
 def grouped(notes: dict[str, list[str]]) -> list[str]:

@@ -80,6 +80,14 @@ CREATE TABLE stored.gates (
     inputs VARCHAR  -- a digest of the events that it was trained on
 );
 
+CREATE TABLE stored.classifiers (
+    name VARCHAR NOT NULL,
+    version INTEGER NOT NULL,
+    label VARCHAR NOT NULL,
+    model VARCHAR NOT NULL  -- JSON, as `classif1 export` writes it
+);
+CREATE TABLE stored.learned (name VARCHAR NOT NULL, case_id VARCHAR NOT NULL);
+
 -- Everything below is rebuilt from the originals, the tables above and `derived.recipe`.
 
 CREATE TABLE stored.derived (
@@ -134,6 +142,18 @@ CREATE TABLE stored.populations (
     version INTEGER,  -- of the gate
     stated_count BIGINT,
     warning VARCHAR
+);
+
+CREATE TABLE stored.quadrants (key VARCHAR NOT NULL, features VARCHAR[] NOT NULL, levels DOUBLE[] NOT NULL);
+
+CREATE TABLE stored.calls (
+    name VARCHAR NOT NULL,
+    case_id VARCHAR NOT NULL,
+    call VARCHAR NOT NULL,
+    coincidence DOUBLE NOT NULL,
+    votes INTEGER NOT NULL,
+    levels DOUBLE[] NOT NULL,  -- for each of the classifier's positions
+    signs VARCHAR[] NOT NULL
 );
 
 CREATE TABLE stored.indexes (

@@ -77,9 +77,47 @@ SELECT
     json_extract_string(model, '$$.channels[*]') AS channels
 FROM stored.gates;
 
+-- What the events say of a case: the mean over its specimen tubes.
+CREATE OR REPLACE VIEW stored.measured AS
+SELECT case_id, feature, avg(value) AS value, source
+FROM (
+    SELECT key, unnest(features) AS feature, unnest(levels) AS value, 'events' AS source
+    FROM stored.quadrants
+    UNION ALL SELECT key, population || '_pct', 100 * count / total, 'population'
+    FROM stored.populations WHERE source <> 'rule' AND total > 0
+) JOIN stored.samples USING (key) JOIN stored.derived USING (key)
+WHERE tube_role = 'specimen' GROUP BY ALL;
+
+CREATE OR REPLACE VIEW features AS
+FROM stored.measured
+UNION ALL FROM (
+    SELECT case_id, unnest([${sheet_features}]::VARCHAR[]), unnest([${sheet_values}]::DOUBLE[]) AS v, 'sheet'
+    FROM stored.cases
+) WHERE v IS NOT NULL;
+
+CREATE OR REPLACE VIEW triple_matrix AS
+FROM (
+    SELECT
+        name AS classifier,
+        case_id,
+        unnest(json_extract_string(model, '$$.positions[*].feature')) AS feature,
+        unnest(levels) AS value,
+        unnest(signs) AS sign
+    FROM stored.calls JOIN stored.classifiers USING (name)
+) WHERE sign IS NOT NULL;
+
+CREATE OR REPLACE VIEW stored.called_cases AS
+FROM cases LEFT JOIN (
+    SELECT case_id ${calls}
+    FROM (
+        SELECT name, case_id, call, coincidence, votes, l.name IS NOT NULL AS learning
+        FROM stored.calls LEFT JOIN (SELECT DISTINCT * FROM stored.learned) l USING (name, case_id)
+    ) GROUP BY case_id
+) USING (case_id);
+
 CREATE OR REPLACE VIEW cohort AS
 SELECT cases.*, tubes.* EXCLUDE (case_id)
-FROM cases LEFT JOIN (
+FROM stored.called_cases cases LEFT JOIN (
     FROM samples LEFT JOIN (
         SELECT sample_id ${percents}
         FROM stored.populations JOIN stored.samples USING (key) GROUP BY sample_id
@@ -89,7 +127,7 @@ FROM cases LEFT JOIN (
 -- A case's percentage pools the events of those of its specimen tubes that have the population.
 CREATE OR REPLACE VIEW case_cohort AS
 SELECT * REPLACE (coalesce(n_samples, 0) AS n_samples)
-FROM cases
+FROM stored.called_cases
 LEFT JOIN (
     SELECT case_id, count(*) AS n_samples, sum(n_events)::BIGINT AS n_events
     FROM samples GROUP BY case_id

@@ -2,7 +2,7 @@
 
 import typer
 
-from cytoarchive.cli import demo, gate, intake, search, upkeep
+from cytoarchive.cli import classif1, demo, gate, intake, search, upkeep
 
 app = typer.Typer(
     help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
@@ -31,3 +31,4 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(gate.app, name="gate")
+app.add_typer(classif1.app, name="classif1")

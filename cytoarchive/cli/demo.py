@@ -36,6 +36,18 @@ def demo(
     )
     _step("Import the blasts of the first cases", "gate", "import", archive, study.labels[0].parent)
     _step("Learn them, and gate every case", "gate", "train", archive, "svm", "--labels", "blast")
+    classes = (
+        "--label",
+        "diagnosis",
+        "--reference",
+        "Hematogones",
+        "--columns",
+        "CD*",
+        "--max-columns",
+        7,
+    )
+    _step("Train a CLASSIF1 classifier", "classif1", "train", archive, "pattern", *classes)
+    _step("Read it", "classif1", "show", archive, "pattern", "-o", folder / "pattern.png")
     _step("Look up an unseen case, which is a B-ALL", "lookup", archive, study.unseen, "-k", 5)
     _step("Describe the cohort", "sql", archive, COHORT)
     _step("Compare each case with its nearest neighbour", "sql", archive, AGREEMENT)

@@ -142,11 +142,7 @@ def evaluate(
 
 
 @app.command()
-def export(
-    folder: o.Folder,
-    name: Name,
-    output: Annotated[Path, o.option("A .json file.", "FILE", "-o", "--output")],
-) -> None:
+def export(folder: o.Folder, name: Name, output: o.JsonFile) -> None:
     """Write a trained gate for another archive."""
     o.archive(folder).gates.export(name, output)
     print(output)

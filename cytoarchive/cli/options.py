@@ -42,6 +42,7 @@ Spillover = Annotated[
 Range = Annotated[float | None, option("The instrument's range, in place of the file's.", "TOP")]
 DateOrder = Annotated[str | None, option("For dates such as 01/02/2024.", "dmy|mdy|ymd")]
 Decimal = Annotated[str | None, option("The decimal mark, for numbers such as 1,234.", ".|,")]
+JsonFile = Annotated[Path, option("A .json file.", "FILE", "-o", "--output")]
 Worksheet = Annotated[str | None, option("Which of a workbook's sheets to read.", "NAME")]
 
 

@@ -93,6 +93,9 @@ def show_matches(matches: Matches, format: Format) -> None:
     if format is Format.table and matches.populations:
         print()
         show_records([{name: row[name] for name in REPORTED} for row in matches.populations])
+    if format is Format.table and matches.calls:
+        print()
+        show_records(matches.calls)
 
 
 def run_and_report(work: Callable[[], Report], format: Format) -> None:

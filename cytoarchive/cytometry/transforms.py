@@ -49,6 +49,11 @@ def scale_for(kind: Kind, top: float, transform: Transform) -> Scale:
     return Scale("linear" if kind == "scatter" else transform, top)
 
 
+def share_of_range(scaled: float) -> float:
+    """The linear value at a height on the arcsinh scale, over the top of the range."""
+    return float(np.sinh(scaled * np.arcsinh(TOP_PER_COFACTOR)) / TOP_PER_COFACTOR)
+
+
 def is_instrument_range(top: float) -> bool:
     """A power of two or a round number. Programs that save events often state their maximum."""
     binary = abs(top - 2 ** round(np.log2(top))) <= 1

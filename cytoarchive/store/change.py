@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from cytoarchive.store import files
+from cytoarchive.store.calls import refresh_calls
 from cytoarchive.store.catalog import Catalog, attach
 from cytoarchive.store.sql import Db, among, column, insert
 from cytoarchive.store.views import create_views
@@ -156,6 +157,7 @@ class Change:
             stamp["actor"] = getpass.getuser()
         insert(db, "stored.audit", [entry | stamp for entry in self._entries])
         create_views(db, self.folder)
+        refresh_calls(db)
 
     def _place_files(self) -> None:
         if not self._staged and not self._released:

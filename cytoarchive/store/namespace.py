@@ -11,6 +11,7 @@ from cytoarchive.store.indexes import ALL
 from cytoarchive.store.metadata import CASES, TUBES
 from cytoarchive.store.setup import Setup
 from cytoarchive.store.sql import Db, column, types
+from cytoarchive.store.views import call_columns
 
 LONGEST = 200
 
@@ -48,6 +49,18 @@ def check_populations(
     for own in _claimed(name, classes):
         if own in taken:
             raise InputError(f"'{name}' would be confused with {taken[own]}; choose another name")
+
+
+def check_classifier(db: Db, name: str) -> None:
+    if not name.strip() or len(name) > LONGEST or name.lower().endswith(("_pct", "_warning")):
+        raise InputError(
+            f"a name needs 1 to {LONGEST} characters, and cannot end as a gate's columns do"
+        )
+    taken = {own.lower() for table in ("cohort", "case_cohort") for own in types(db, table)}
+    if name.lower() in column(db, "SELECT lower(name) FROM stored.classifiers"):
+        return
+    if clash := [own for own in call_columns(name) if own.lower() in taken]:
+        raise InputError(f"`cohort` has a column '{clash[0]}' already; choose another name")
 
 
 def _claimed(name: str, classes: tuple[str, ...] | None) -> list[str]:

@@ -8,7 +8,8 @@ from string import Template
 from cytoarchive.cytometry.markers import marker_order
 from cytoarchive.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.errors import StoreError
-from cytoarchive.store.sql import SCHEMA, Db, literal, quoted
+from cytoarchive.store import sql
+from cytoarchive.store.sql import SCHEMA, Db, column, literal, quoted
 
 NO_EVENTS = "events/none.parquet"
 # A gate has its columns even while it applies to no sample.
@@ -41,8 +42,12 @@ def create_views(db: Db, folder: Path) -> None:
             members[name] = "VARCHAR" if has_classes else "BOOLEAN"
             members |= {f"{name}_decision": "FLOAT"} if trained else {}
     types = {"event": "BIGINT"} | dict.fromkeys(channels.values(), "FLOAT") | members
+    numeric = numeric_columns(db)
     text = Template((SCHEMA / "views.sql").read_text(encoding="utf-8")).substitute(
         no_events=NO_EVENTS,
+        sheet_features=", ".join(map(literal, numeric)),
+        sheet_values=", ".join(f"{quoted(name)}::DOUBLE" for name in numeric),
+        calls=_calls(column(db, "SELECT name FROM stored.classifiers ORDER BY name")),
         event_schema=_event_schema(types),
         population_columns="".join(f", NULL::{kind} AS {quoted(n)}" for n, kind in members.items()),
         percents=_percents(populations),
@@ -52,6 +57,27 @@ def create_views(db: Db, folder: Path) -> None:
     )
     db.execute(f"SET VARIABLE event_files = map {{'': {literal(folder / NO_EVENTS)}}}")
     db.execute(text)
+
+
+def numeric_columns(db: Db) -> list[str]:
+    """The sheets' columns that are features."""
+    kinds = sql.types(db, "stored.cases").items()
+    return [name for name, kind in kinds if kind in ("BIGINT", "DOUBLE") and name != "timepoint"]
+
+
+def call_columns(name: str) -> dict[str, str]:
+    """A classifier's columns in `cohort`, each with its column of `stored.calls`."""
+    return {name: "call"} | {
+        f"{name}_{part}": part for part in ("coincidence", "votes", "learning")
+    }
+
+
+def _calls(classifiers: list[str]) -> str:
+    return "".join(
+        f", max({part}) FILTER (name = {literal(name)}) AS {quoted(own)}"
+        for name in classifiers
+        for own, part in call_columns(name).items()
+    )
 
 
 def _event_schema(types: dict[str, str]) -> str:

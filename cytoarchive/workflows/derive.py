@@ -21,7 +21,7 @@ from cytoarchive.workflows.recipe import Recipe
 from cytoarchive.workflows.survey import SUBSAMPLE, Survey, fingerprint
 from cytoarchive.workflows.tube import Tube, panel_id, treat
 
-TABLES = ("derived", "channels", "populations")
+TABLES = ("derived", "channels", "populations", "quadrants")
 Row = dict[str, Any]
 
 
@@ -70,12 +70,15 @@ def derive(change: Change, survey: Survey, recipe: Recipe, setup: Setup) -> Deri
         notes.append(f"it has under {MIN_EVENTS} usable events, and is nobody's neighbour")
     counted, non_finite = populations.rows(), not all(finite)
     notes += dict.fromkeys(f"{row['name']}: {row['warning']}" for row in counted if row["warning"])
-    channels = _channel_rows(tube)
+    channels, features = _channel_rows(tube), tube.features()
     sample = _sample_row(tube, channels) | {"tube_role": role, "non_finite": non_finite}
     rows = {
         "derived": [sample | {"recipe": recipe.to_json(), "events_file": events_file}],
         "channels": channels,
         "populations": counted,
+        "quadrants": [{"features": [*features], "levels": [*features.values()]}]
+        if features
+        else [],
     }
     keyed = {table: [row | {"key": key} for row in rows[table]] for table in TABLES}
     return Derived(key, keyed, waiting, arrivals, notes)

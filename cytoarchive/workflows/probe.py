@@ -31,6 +31,12 @@ class Probe:
     sketch: Sketch  # over those markers
     notes: list[str]
     populations: list[dict[str, Any]] = field(default_factory=list)
+    tube: Tube | None = None  # if it is a file
+
+    def features(self) -> dict[str, float]:
+        counted = [row for row in self.populations if row["percent"] is not None]
+        own = self.tube.features() if self.tube else {}
+        return own | {f"{row['population']}_pct": row["percent"] for row in counted}
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ def probe_file(store: Store, survey: Survey, handling: Handling, target: Among) 
         notes += [f"{row['gate']}: {row['warning']}" for row in results if row["warning"]]
         probe = _probe(key, index.scope, tube.markers, sketch, list(dict.fromkeys(notes)))
         if not (fault := _other_scale(probe, index)):
-            return replace(probe, populations=results)
+            return replace(probe, populations=results, tube=tube)
         faults.append(fault)
     raise InputError(faults[0])
 

@@ -48,6 +48,7 @@ def regroup(
     with registered(db, "merges", {"old": ["", *merges], "new": ["", *merges.values()]}):
         db.execute("""
             UPDATE stored.audit SET case_id = merges.new FROM merges WHERE case_id = merges.old;
+            UPDATE stored.learned SET case_id = merges.new FROM merges WHERE case_id = merges.old;
             DELETE FROM stored.cases WHERE case_id IN (SELECT old FROM merges)
         """)
     if split := sorted(set(destinations) - in_use - set(merges)):

@@ -64,7 +64,8 @@ def _erase(rebuild: Rebuild, samples: dict[str, str], cases: set[str]) -> None:
         _forget(db, samples, cases)
         for table in ("samples", "sources", "tubes"):
             db.execute(f"DELETE FROM stored.{table} WHERE key IN {among(keys)}")
-        db.execute(f"DELETE FROM stored.cases WHERE case_id IN {among(cases)}")
+        for table in ("cases", "learned"):
+            db.execute(f"DELETE FROM stored.{table} WHERE case_id IN {among(cases)}")
         for old, new in redacted.items():
             db.execute(
                 f"UPDATE stored.sources SET original = '{new}' WHERE original = {literal(old)}"

@@ -1,7 +1,7 @@
 """The nearest archived cases to new files (`lookup`) or to a sample or case (`similar`)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from cytoarchive.store.query import selected
 from cytoarchive.store.sql import among, column, literal
 from cytoarchive.store.store import Store
 from cytoarchive.threads import spread
+from cytoarchive.workflows.patterns import classified
 from cytoarchive.workflows.probe import Among, Handling, Probe, probe_file, probe_sample
 from cytoarchive.workflows.survey import survey
 from cytoarchive.workflows.vote import vote
@@ -58,7 +59,8 @@ def lookup(
                 probe = probe_file(store, survey(data_set), handling, target)
                 probes[probe.key] = probe
                 warnings += [f"{source}: {note}" for note in probe.notes]
-    return _matches(store, list(probes.values()), target, options, warnings, list_own=True)
+    found = _matches(store, list(probes.values()), target, options, warnings, list_own=True)
+    return replace(found, calls=classified(store, (probe.features() for probe in probes.values())))
 
 
 def similar(store: Store, id: str, options: Options) -> Matches:

@@ -8,13 +8,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from cytoarchive.classif1.features import POSITIVE_FROM, final_top, quadrant_statistics
 from cytoarchive.cytometry import transforms
 from cytoarchive.cytometry.channels import Channel, linearise
 from cytoarchive.cytometry.compensation import Compensation, Spillover, compensation
-from cytoarchive.cytometry.markers import Naming, Rules, name_channels
+from cytoarchive.cytometry.markers import SCATTER, Naming, Rules, name_channels
 from cytoarchive.cytometry.transforms import Scale, Transform
 from cytoarchive.errors import InputError, listed
-from cytoarchive.fine.sketch import Sketch, sketch
+from cytoarchive.fine.sketch import MIN_EVENTS, Sketch, sketch
 from cytoarchive.formats import spillover
 from cytoarchive.formats.keywords import STATE
 from cytoarchive.workflows.recipe import Recipe
@@ -58,6 +59,25 @@ class Tube:
             if self.markers
             else None
         )
+
+    def features(self) -> dict[str, float]:
+        """Quadrant statistics of the subsample. Intensities are in percent of the range."""
+        at = self.naming.compared
+        linear = self.subsample[:, np.isfinite(self.subsample[list(at.values())]).all(axis=0)]
+        stains = [marker for marker in at if marker not in SCATTER]
+        if not stains or linear.shape[1] < MIN_EVENTS:
+            return {}
+        final = self.transform == "none"
+        levels = {
+            m: linear[i] * np.float32(1 if final else 100 / self.scales[i].top)
+            for m, i in at.items()
+        }
+        own = np.array([levels.pop(marker) for marker in stains])
+        top = final_top(own) if final else 100
+        cut = top * (POSITIVE_FROM if final else transforms.share_of_range(POSITIVE_FROM))
+        found = quadrant_statistics(stains, own, own > cut, levels)
+        scale = f" (scale {top})" if final else " (mass)" if self.transform == "mass" else ""
+        return {name + scale: value for name, value in found.items()}
 
     @cached_property
     def _positions(self) -> dict[str, int]:

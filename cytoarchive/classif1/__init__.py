@@ -1,0 +1,1 @@
+"""Valet's CLASSIF1 triple-matrix classifiers, and their features. Arrays only."""

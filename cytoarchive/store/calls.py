@@ -1,0 +1,84 @@
+"""Features as a matrix, and the classifiers' calls, which every change brings up to date."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.classif1.classifier import Classifier
+from cytoarchive.classif1.triple_matrix import MISSING, SYMBOLS
+from cytoarchive.errors import InputError, reading, unknown
+from cytoarchive.formats.cells import MAX_BYTES
+from cytoarchive.store.sql import Db, among, column, insert, quoted
+from cytoarchive.store.views import numeric_columns
+
+
+def load_classifiers(db: Db) -> dict[str, Classifier]:
+    rows = db.execute("SELECT name, model FROM stored.classifiers ORDER BY name").fetchall()
+    return {name: Classifier.from_json(model) for name, model in rows}
+
+
+def feature_names(db: Db) -> list[str]:
+    measured = column(db, "SELECT DISTINCT feature FROM stored.measured ORDER BY 1")
+    return list({name.lower(): name for name in [*numeric_columns(db), *measured]}.values())
+
+
+def feature_matrix(db: Db, cases: Sequence[str], features: Sequence[str]) -> NDArray:
+    """As in `features`, but cases by features, with NaN where there is no value."""
+    values = np.full((len(cases), len(features)), np.nan)
+    row_of = {case: i for i, case in enumerate(cases)}
+    column_of = {name.lower(): j for j, name in enumerate(features)}
+    typed = [name for name in numeric_columns(db) if name.lower() in column_of]
+    casts = "".join(f", {quoted(name)}::DOUBLE" for name in typed)
+    ids, *columns = (
+        db.execute(f"SELECT case_id {casts} FROM stored.cases WHERE case_id IN {among(cases)}")
+        .fetchnumpy()
+        .values()
+    )
+    rows = [row_of[case] for case in ids]
+    for name, own in zip(typed, columns, strict=True):
+        values[rows, column_of[name.lower()]] = np.ma.filled(own, np.nan)
+    if wanted := set(column_of) - {name.lower() for name in typed}:
+        query = f"""SELECT lower(feature), list(case_id), list(value) FROM stored.measured
+            WHERE lower(feature) IN {among(wanted)} AND case_id IN {among(cases)} GROUP BY 1"""
+        for name, having, own in db.execute(query).fetchall():
+            values[[row_of[case] for case in having], column_of[name]] = own
+    return values
+
+
+def refresh_calls(db: Db) -> None:
+    classifiers = load_classifiers(db)
+    cases = column(db, "SELECT case_id FROM stored.cases") if classifiers else []
+    db.execute("DELETE FROM stored.calls")
+    for name, classifier in classifiers.items():
+        values = feature_matrix(db, cases, classifier.features)
+        signs = classifier.signs(values)
+        rows = [
+            {"name": name, "case_id": case, "call": call, "coincidence": factor}
+            | {
+                "votes": len(own) - own.count(MISSING),
+                "signs": [*map(SYMBOLS.get, own)],
+                "levels": levels,
+            }
+            for case, (call, factor), own, levels in zip(
+                cases, classifier.calls(signs), signs.tolist(), values, strict=True
+            )
+            if call
+        ]
+        insert(db, "stored.calls", rows)
+
+
+def read_classifier(path: Path) -> Classifier:
+    with reading(path):
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
+        return Classifier.from_json(path.read_bytes())
+
+
+def named(db: Db, name: str) -> tuple[str, Classifier]:
+    classifiers = load_classifiers(db)
+    for own, classifier in classifiers.items():
+        if own.lower() == name.lower():
+            return own, classifier
+    raise unknown("classifier", name, classifiers)
