@@ -107,7 +107,7 @@ FROM (
 ) WHERE sign IS NOT NULL;
 
 CREATE OR REPLACE VIEW stored.called_cases AS
-FROM cases LEFT JOIN (
+FROM main.cases LEFT JOIN (
     SELECT case_id ${calls}
     FROM (
         SELECT name, case_id, call, coincidence, votes, l.name IS NOT NULL AS learning

@@ -108,7 +108,8 @@ def run(folder: Path) -> None:
     }
     for name, (values, ill) in tables.items():
         each = (f"{model} {accuracy(own, values, ill):.3f}" for model, own in models.items())
-        permuted = accuracy(Classif1(0), values, np.random.default_rng(0).permutation(ill))
+        shuffled = (np.random.default_rng(seed).permutation(ill) for seed in range(5))
+        permuted = np.mean([accuracy(Classif1(0), values, own) for own in shuffled])
         print(f"{name}: {', '.join(each)}; permuted labels {permuted:.3f}", flush=True)
     transfer(*tables["AML"])
     speed(folder, *tables["AML"])

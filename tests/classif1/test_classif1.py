@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cytoarchive import Classif1
 from cytoarchive.classif1.features import quadrant_statistics
-from cytoarchive.classif1.triple_matrix import MISSING, classify, percentiles
+from cytoarchive.classif1.triple_matrix import MISSING, classify, percentiles, triple_matrix
 
 
 def signs(*patterns):
@@ -47,7 +47,10 @@ def test_it_finds_the_columns_and_signs_of_several_diseases():
     model = Classif1("normal").fit(values[:400], labels[:400])
     masks = dict(zip(model.columns_.tolist(), model.masks_.T.tolist(), strict=True))
     assert (masks[0], masks[2], masks[4]) == ([1, 0, 0], [1, -1, 0], [0, -1, 0])
-    assert np.mean(model.predict(values[400:]) == labels[400:]) > 0.9
+    true_masks = signs("+++00", "00---", "00000")
+    by_truth, _ = classify(triple_matrix(values[400:, :5], -1.25, 1.25), true_masks)
+    best = np.mean(by_truth == np.unique(labels, return_inverse=True)[1][400:])
+    assert np.mean(model.predict(values[400:]) == labels[400:]) > best - 0.05
 
 
 def test_breast_cancer_and_permuted_labels():

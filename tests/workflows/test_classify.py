@@ -38,7 +38,8 @@ def test_a_table_alone(lab):
     ):
         assert any(dropped in warning for warning in trained.warnings)
     annotate(lab, table(1))
-    query = "SELECT aml_learning, count(*), avg((aml = diagnosis)::INT) > 0.95 FROM case_cohort GROUP BY 1 ORDER BY 1"
+    query = "SELECT aml_learning, count(*), avg((aml = diagnosis)::INT) > 0.95 FROM case_cohort"
+    query += " GROUP BY 1 ORDER BY 1"
     assert lab.rows(query) == [(False, 120, True), (True, 120, True)]
     shown = {
         row["feature"]: row
