@@ -50,7 +50,8 @@ class Column:
 
 
 def as_text(texts: list[str]) -> Column:
-    return Column("VARCHAR", [None if t.casefold() in MISSING else t for t in texts], texts)
+    empty = dict.fromkeys(text for text in set(texts) if text.casefold() in MISSING)
+    return Column("VARCHAR", [*map(empty.get, texts, texts)], texts)
 
 
 def typed(

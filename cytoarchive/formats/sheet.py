@@ -49,7 +49,8 @@ def read_sheet(
         names = _names(header.cells)
         body = [row for row in cells.rows if row.number > header.number]
         rows, passed_over = _records(body, header, names)
-        table = {name: _texts(rows, i) for i, name in enumerate(names) if name}
+        by_column = zip(names, *(row.cells for row in rows), strict=False)
+        table = {name: _texts(texts) for name, *texts in by_column if name}
         numbers = [row.number for row in rows]
         others = {name: texts for name, texts in table.items() if name not in TEXT}
         columns = typed(others, numbers, spelling, cells.delimiter)
@@ -138,10 +139,11 @@ def _records(body: list[Row], header: Row, names: list[str]) -> tuple[list[Row],
     return rows, notes + [f"column {n} has no name, and was passed over" for n in sorted(dropped)]
 
 
-def _texts(rows: list[Row], column: int) -> list[str]:
+def _texts(cells: list[str]) -> list[str]:
+    if (joined := "".join(cells)).isascii() and "'" not in joined and '"' not in joined:
+        return cells
     texts: list[str] = []
-    for row in rows:
-        text = row.cells[column]
+    for text in cells:
         if not text.isascii():
             text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
         texts.append(texts[-1] if text in DITTO and texts else GUARDED.sub("", text))

@@ -49,8 +49,13 @@ def update(
     after, touched, replaced = {}, set(), []
     for header, column in columns.items():
         name, kind = stored[header]
-        old = before[name].to_pylist()
-        new = [*map(_merged, old, _as_type(column, kind), column.texts)]
+        old, new = before[name].to_pylist(), _as_type(column, kind)
+        if before[name].null_count == len(ids) and name not in TEXT:  # nothing to keep or to log
+            if given := [i for i, value in enumerate(new) if value is not None]:
+                after[name] = new
+                touched.update(given)
+            continue
+        new = [*map(_merged, old, new, column.texts)]
         if changed := [i for i, (a, b) in enumerate(zip(old, new, strict=True)) if a != b]:
             after[name] = new
             touched.update(changed)

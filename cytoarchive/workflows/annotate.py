@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from cytoarchive.errors import InputError, listed, reading
@@ -197,6 +197,8 @@ def _one_value_each(sheet: Sheet, name: str, groups: Mapping[str, list[int]], wh
     """A column with one value for each group of rows, which must agree where they are not empty."""
     column = sheet.columns[name]
     values, texts = column.values, column.texts
+    if len(groups) == len(values) and [*groups.values()] == _each_alone(len(values)):
+        return column
     chosen = []
     for group, rows in groups.items():
         if len(rows) > 1:
@@ -210,6 +212,11 @@ def _one_value_each(sheet: Sheet, name: str, groups: Mapping[str, list[int]], wh
                     )
         chosen.append(rows[0])
     return Column(column.type, [values[row] for row in chosen], [texts[row] for row in chosen])
+
+
+@lru_cache(maxsize=1)
+def _each_alone(n_rows: int) -> list[list[int]]:
+    return [[row] for row in range(n_rows)]
 
 
 def _one_id_each(sheet: Sheet, links: list[Link], field: str) -> dict[str, str]:

@@ -7,19 +7,15 @@ doubled, when many samples fall outside the codebook, or when one that they were
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.fine.density import DEFAULT_BANDWIDTH, WILD, Bandwidth, Density, Space, pooled_sd
-from cytoarchive.fine.divergence import divergences
-from cytoarchive.fine.embedding import Map
-from cytoarchive.fine.neighbors import least_ratio, shortlisted
+from cytoarchive.fine.density import DEFAULT_BANDWIDTH, WILD, Bandwidth, Space, pooled_sd
 from cytoarchive.fine.signature import Signatures, fit_codebook, signature
-from cytoarchive.progress import Progress, tracked
+from cytoarchive.progress import Progress
 from cytoarchive.store.change import Change
 from cytoarchive.store.indexes import (
     ALL,
@@ -36,14 +32,11 @@ from cytoarchive.store.indexes import (
 from cytoarchive.store.sql import Db, among, insert, literal
 from cytoarchive.store.store import setting
 from cytoarchive.threads import spread
+from cytoarchive.workflows.index_rows import densities, member_rows, neighbor_rows
 
 LANDMARKS = 256  # the first by key, which is a random choice that ignores the order of arrival
 STRAY_MISFIT = 2  # times that of the samples that fitted worst when the index was fitted
 STRAYS = 5, 0.1  # this many, and this share of the index, call for a new fit
-MOST_ENTERED = 256  # lists that one arrival is tried in
-CACHED_DENSITIES = 4096
-
-Pairs = dict[tuple[int, int], float]  # by position, the lower first
 
 
 @dataclass(frozen=True)
@@ -168,7 +161,7 @@ def _fit(
     names = [sketch_files[key] for key in keys]
     sketches = [load_sketch(locate(name)) for name in names[:LANDMARKS]]
     space = Space(pooled_sd(sketches), bandwidth)
-    codebook, density = fit_codebook(sketches, space), _densities(names, space, locate)
+    codebook, density = fit_codebook(sketches, space), densities(names, space, locate)
     signed = spread(lambda i: signature(density(i), codebook, space), range(len(keys)))
     signatures, misfit = (
         Signatures.stacked([s for s, _ in signed]),
@@ -180,8 +173,8 @@ def _fit(
     members = Members(keys, names, signatures, np.arange(len(keys)) < LANDMARKS, misfit)
     everyone = list(range(len(keys)))
     reach = np.zeros(len(keys))
-    lists = _neighbor_rows(scope, members, everyone, reach, density, progress)
-    return Update(scope, None, [index.row()], _member_rows(scope, members, everyone), lists)
+    lists = neighbor_rows(scope, members, everyone, reach, density, progress)
+    return Update(scope, None, [index.row()], member_rows(scope, members, everyone), lists)
 
 
 def _extend(
@@ -200,7 +193,7 @@ def _extend(
         return None
     keys = [old.keys[i] for i in kept] + list(new)
     names = [old.sketch_files[i] for i in kept] + list(new.values())
-    density, arrived = _densities(names, index.space, locate), list(range(len(kept), len(keys)))
+    density, arrived = densities(names, index.space, locate), list(range(len(kept), len(keys)))
     signed = spread(lambda i: signature(density(i), index.codebook, index.space), arrived)
     misfit = np.r_[old.misfit[kept], [m for _, m in signed]]
     landmark = np.r_[old.landmark[kept], np.zeros(len(new), bool)]
@@ -212,62 +205,5 @@ def _extend(
     reaches = [reach.get(key, np.inf) for key in keys[: len(kept)]] + [None] * len(new)
     todo = [i for i, value in enumerate(reaches) if value is None]
     bounds = np.array([value or 0 for value in reaches])
-    lists = _neighbor_rows(index.scope, members, todo, bounds, density, progress)
-    return Update(index.scope, leaving, [], _member_rows(index.scope, members, arrived), lists)
-
-
-def _densities(
-    names: list[str], space: Space, locate: Callable[[str], Path]
-) -> Callable[[int], Density]:
-    return lru_cache(CACHED_DENSITIES)(lambda i: Density(load_sketch(locate(names[i])), space))
-
-
-def _member_rows(scope: Scope, members: Members, new: list[int]) -> list[dict[str, Any]]:
-    signatures, landmarks = members.signatures, members.signatures[members.landmark]
-    places = Map.fit(landmarks.estimates(landmarks)).place(signatures[new].estimates(landmarks))
-    return [
-        {"index_id": scope.id, "key": members.keys[i], "sketch_file": members.sketch_files[i]}
-        | {"landmark": bool(members.landmark[i]), "misfit": members.misfit[i], "x": x, "y": y}
-        | {"shares": signatures.shares[i], "logs": signatures.logs[i]}
-        for i, (x, y) in zip(new, places, strict=True)
-    ]
-
-
-def _neighbor_rows(
-    scope: Scope,
-    members: Members,
-    todo: list[int],
-    reach: NDArray,
-    density: Callable[[int], Density],
-    progress: Progress,
-) -> list[dict[str, Any]]:
-    """The lists of the samples in `todo`, and their entries in others' lists, by `reach`."""
-    known: Pairs = {}
-
-    def entries(i: int) -> list[tuple[int, int, float]]:
-        def exact(others: list[int]) -> NDArray:
-            pairs = {j: (min(i, j), max(i, j)) for j in others}
-            missing = [j for j, pair in pairs.items() if pair not in known]
-            values = divergences(density(i), [density(j) for j in missing])
-            known.update(zip((pairs[j] for j in missing), values.tolist(), strict=True))
-            return np.array([known[pair] for pair in pairs.values()])
-
-        estimates = members.signatures[i : i + 1].estimates(members.signatures)[0]
-        estimates[i] = np.inf
-        if not (found := shortlisted(estimates, exact, K)):
-            return []
-        ratio = least_ratio(np.array([*found.values()]), estimates[[*found]])
-        estimates[i] = 0
-        near = np.flatnonzero(estimates * ratio < reach)
-        near = near[np.argsort(estimates[near] / reach[near])[:MOST_ENTERED]].tolist()
-        found |= zip(near, exact(near).tolist(), strict=True)
-        own = sorted(found, key=lambda j: (found[j], members.keys[j]))[:K]
-        entered = [j for j in found if found[j] <= reach[j]]
-        return [(i, j, found[j]) for j in own] + [(j, i, found[j]) for j in entered]
-
-    keys = members.keys
-    return [
-        {"index_id": scope.id, "key": keys[i], "neighbor_key": keys[j], "divergence": value}
-        for found in tracked("Finding neighbours", entries, todo, progress)
-        for i, j, value in found
-    ]
+    lists = neighbor_rows(index.scope, members, todo, bounds, density, progress)
+    return Update(index.scope, leaving, [], member_rows(index.scope, members, arrived), lists)
