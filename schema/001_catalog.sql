@@ -137,7 +137,7 @@ CREATE TABLE stored.populations (
     class VARCHAR,
     parent VARCHAR,
     count BIGINT NOT NULL,
-    total BIGINT NOT NULL,  -- in the parent, or else in the sample
+    total BIGINT NOT NULL,  -- of the parent, or else of the sample, less any unknown
     source VARCHAR NOT NULL,
     version INTEGER,  -- of the gate
     stated_count BIGINT,

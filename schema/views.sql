@@ -39,6 +39,7 @@ CREATE OR REPLACE MACRO mrd(n, total) AS {
     lod_pct: 100 * limit_of('detection', 20) / nullif(total, 0),
     loq_pct: 100 * limit_of('quantification', 50) / nullif(total, 0),
     mrd_status: CASE
+        WHEN total = 0 THEN NULL
         WHEN n < limit_of('detection', 20) THEN 'below limit of detection'
         WHEN n < limit_of('quantification', 50) THEN 'detected, not quantifiable'
         ELSE 'quantified'

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cytoarchive.errors import InputError
 from cytoarchive.formats.cells import HEAD_ROWS, read_cells
 from cytoarchive.formats.columns import MISSING
+from cytoarchive.formats.sheet import is_id_header
 from cytoarchive.gating.membership import UNKNOWN, Membership
 
 MAX_CLASSES = 100
@@ -47,7 +48,7 @@ def read_labels(path: Path, n_events: int) -> list[Imported]:
     table = {
         name: [cells[i] if i < len(cells) else "" for cells in body]
         for i, name in enumerate(header.cells)
-        if name and name.lower() != "sample_id"
+        if name and not is_id_header(name)
     }
     if twice := [
         name for name, n in Counter(map(str.lower, header.cells)).items() if name and n > 1

@@ -47,10 +47,12 @@ def feature_matrix(db: Db, cases: Sequence[str], features: Sequence[str]) -> NDA
     return values
 
 
-def refresh_calls(db: Db) -> None:
+def refresh_calls(db: Db) -> list[str]:
+    """Returns a warning for each classifier whose earlier calls have changed."""
     classifiers = load_classifiers(db)
     cases = column(db, "SELECT case_id FROM stored.cases") if classifiers else []
-    db.execute("DELETE FROM stored.calls")
+    before = db.execute("DELETE FROM stored.calls RETURNING name, case_id, call").fetchall()
+    warnings = []
     for name, classifier in classifiers.items():
         values = feature_matrix(db, cases, classifier.features)
         signs = classifier.signs(values)
@@ -67,6 +69,14 @@ def refresh_calls(db: Db) -> None:
             if call
         ]
         insert(db, "stored.calls", rows)
+        now = dict.fromkeys(cases) | {row["case_id"]: row["call"] for row in rows}
+        old = [(case, call) for own, case, call in before if own == name and case in now]
+        if changed := [now[case] for case, call in old if now[case] != call]:
+            warnings.append(
+                f"the classifier {name} now calls {len(changed):,} cases differently, and has no "
+                f"features for {changed.count(None):,} of them; it may need training again"
+            )
+    return warnings
 
 
 def read_classifier(path: Path) -> Classifier:

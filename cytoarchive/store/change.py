@@ -38,6 +38,7 @@ class Change:
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog, self.folder = catalog, catalog.folder
+        self.warnings: list[str] = []  # of what the commits did to other results
         self._incoming = self.folder / "incoming"
         self._journal = self._incoming / "journal"
         self._staged: dict[str, Path] = {}
@@ -157,7 +158,7 @@ class Change:
             stamp["actor"] = getpass.getuser()
         insert(db, "stored.audit", [entry | stamp for entry in self._entries])
         create_views(db, self.folder)
-        refresh_calls(db)
+        self.warnings += refresh_calls(db)
 
     def _place_files(self) -> None:
         if not self._staged and not self._released:

@@ -42,7 +42,7 @@ def check_populations(
     for header in (*types(db, CASES.name), *types(db, TUBES.name)):
         if header.lower().endswith(("_pct", "_warning")):
             taken[header.lower().rpartition("_")[0]] = f"the sheets' column {header}"
-    for other, (its_kind, its_classes) in setup.kinds().items():
+    for other, (its_kind, its_classes) in setup.kinds.items():
         same = kind == its_kind and (kind == "gate" or (classes is None) == (its_classes is None))
         if other.lower() != name.lower() or not same:
             taken |= dict.fromkeys(_claimed(other, its_classes), f"the {its_kind} {other}")

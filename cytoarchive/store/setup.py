@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from cytoarchive.gating.model import Model
@@ -59,6 +60,7 @@ class Setup:
     conditions: tuple[Condition, ...] = ()
     gates: Mapping[str, Trained] = field(default_factory=dict)  # in the order they were made
 
+    @cached_property
     def kinds(self) -> dict[str, tuple[str, tuple[str, ...] | None]]:
         """For each column of populations, what makes it, and its classes."""
         kinds: dict[str, tuple[str, tuple[str, ...] | None]] = {}

@@ -41,7 +41,7 @@ def annotate(store: Store, sheet: Sheet) -> Report:
     done = [
         Outcome(f"row {sheet.rows[row]}", "annotated") for row in sorted({k.row for k in links})
     ]
-    return Report(done + outcomes, sheet.warnings + warnings)
+    return Report(done + outcomes, sheet.warnings + warnings + change.warnings)
 
 
 def check_sheet(db: Db, sheet: Sheet) -> set[str]:

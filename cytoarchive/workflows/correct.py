@@ -8,7 +8,7 @@ from typing import Any
 from cytoarchive.cytometry.channels import Channel
 from cytoarchive.cytometry.detectors import fold
 from cytoarchive.cytometry.markers import Rules, rule_keys
-from cytoarchive.errors import InputError, unknown
+from cytoarchive.errors import InputError, listed, unknown
 from cytoarchive.fine.density import Bandwidth
 from cytoarchive.progress import Progress
 from cytoarchive.results import Report
@@ -30,6 +30,12 @@ def correct(store: Store, which: Selection, choices: dict[str, Any], progress: P
         raise InputError("say which samples to correct; the condition `true` selects them all")
     with rebuilding(store, progress) as rebuild:
         rebuild.keys, rebuild.revise = set(which.keys(store)), lambda old: replace(old, **choices)
+        own = (labels for key in rebuild.keys for labels in rebuild.setup.labels.get(key, ()))
+        drawn = sorted({labels.name for labels in own if labels.source == "Gating-ML"})
+        if drawn and "spillover" in choices:
+            rebuild.warnings.append(
+                f"{listed(drawn)}: gated with the old matrix; import that again"
+            )
         return rebuild.commit()
 
 

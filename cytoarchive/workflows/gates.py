@@ -165,5 +165,7 @@ def _install(
     old = next(
         (gate for own, gate in rebuild.setup.gates.items() if own.lower() == name.lower()), None
     )
+    if old and old.course and not course:
+        raise InputError(f"the gate {old.name} was trained here; give another --name, or drop it")
     name, version = (old.name, old.version + 1) if old else (name, 1)
     rebuild.set_gate(name, Trained(name, version, model, course, inputs))

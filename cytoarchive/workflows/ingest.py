@@ -72,6 +72,7 @@ class Job:
                     self._enter(change, register, taken, digests[i], rows_of[i], batch)
                 last = start + BATCH >= len(self.files)
                 self._commit(change, batch, fileless if last else [], tube_columns)
+        self.warnings += change.warnings
         if self.recipe != Recipe() and any(o.status == "present" for o in self.outcomes):
             self.warnings.append("options apply to new samples only; `correct` changes the others")
         own = self.sheet.warnings if self.sheet else []

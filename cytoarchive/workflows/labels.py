@@ -1,5 +1,6 @@
 """Give samples their populations: from labels files, gate files or a SQL condition."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from cytoarchive.progress import Progress
 from cytoarchive.results import Report
 from cytoarchive.store import files
 from cytoarchive.store.namespace import check_populations
-from cytoarchive.store.query import rows
+from cytoarchive.store.query import table
 from cytoarchive.store.setup import Condition, Labels, Setup
 from cytoarchive.store.sql import Db, among, column, literal
 from cytoarchive.store.store import Store, setting
@@ -38,6 +39,13 @@ def import_labels(
             for sample, found in _read(rebuild, store, path, samples, not which.everything):
                 for one in found:
                     _store(rebuild, store, sample, one, prefix, origin)
+    kinds, before = rebuild.setup.kinds, rebuild.before.kinds
+    grown = {
+        name for name in before if kinds[name] != before[name]
+    }  # by a class, which others lack
+    rebuild.keys |= {
+        key for key, own in rebuild.setup.labels.items() if grown & {x.name for x in own}
+    }
 
 
 def read_for(path: Path, tube: Tube) -> list[Imported]:
@@ -66,15 +74,11 @@ def define(
 ) -> Report:
     """With no selection, it holds for every sample that has its columns, now and later."""
     with rebuilding(store, progress) as rebuild:
-        with rows(
-            store,
-            f"SELECT 1 FROM (SELECT * EXCLUDE (sample_id) FROM events LIMIT 0) WHERE (\n{text}\n)",
-        ):
-            pass  # a condition that no sample could meet is a mistake
+        _check_condition(store, text)
         with store.reading() as db:
             check_populations(db, rebuild.setup, name, "condition", None)
             parent = parent and existing(db, parent)
-        name, rebuild.keys = _spelled(name, rebuild.setup.kinds()), set(which.keys(store))
+        name, rebuild.keys = _spelled(name, rebuild.setup.kinds), set(which.keys(store))
         keys = [None] if which.everything else sorted(rebuild.keys)
         kept = [
             c
@@ -83,15 +87,17 @@ def define(
         ]
         new = [Condition(name, text, scaled, parent, key) for key in keys]
         rebuild.setup = replace(rebuild.setup, conditions=(*kept, *new))
-        rebuild.change.log("define", field=name, new=text)
+        for key in keys:
+            rebuild.change.log("define", key=key, field=name, new=text)
+        rebuild.subject = name
         return rebuild.commit()
 
 
 def drop(store: Store, name: str, progress: Progress) -> Report:
     with rebuilding(store, progress) as rebuild:
         setup = rebuild.setup
-        if (name := _spelled(name, setup.kinds())) not in setup.kinds():
-            raise unknown("gate, labels or condition", name, setup.kinds())
+        if (name := _spelled(name, setup.kinds)) not in setup.kinds:
+            raise unknown("gate, labels or condition", name, setup.kinds)
         if children := _children(setup, name):
             raise InputError(f"{name} is the parent of {listed(children)}; drop those first")
         with store.reading() as db:
@@ -103,6 +109,7 @@ def drop(store: Store, name: str, progress: Progress) -> Report:
         conditions = tuple(own for own in setup.conditions if own.name != name)
         rebuild.setup = replace(setup, labels=labels, conditions=conditions)
         rebuild.set_gate(name, None)
+        rebuild.subject = name
         return rebuild.commit()
 
 
@@ -114,12 +121,21 @@ def existing(db: Db, population: str) -> str:
     return name
 
 
+def _check_condition(store: Store, text: str) -> None:
+    """On no events at all, but with every column that some sample has."""
+    columns = "SELECT * EXCLUDE (sample_id) FROM events LIMIT 0"
+    if table(store, f"SELECT (\n{text}\n) FROM ({columns})").schema.types[0] != "bool":
+        raise InputError("the condition has to be true or false, as `CD19 > 2000` is")
+    if re.search(r"\(\s*(select|from)\b", text, re.IGNORECASE):
+        raise InputError("a condition is on one event at a time, and cannot hold a subquery")
+
+
 def _spelled(name: str, known: Iterable[str]) -> str:
     return next((own for own in known if own.lower() == name.lower()), name)
 
 
 def _children(setup: Setup, name: str) -> list[str]:
-    own = set(map(str.lower, population_names(name, setup.kinds()[name][1])))
+    own = set(map(str.lower, population_names(name, setup.kinds[name][1])))
     parents = {one.name: one.parent for labels in setup.labels.values() for one in labels}
     parents |= {c.name: c.parent for c in setup.conditions}
     parents |= {gate.name: gate.model.parent for gate in setup.gates.values()}
@@ -198,7 +214,7 @@ def _applied(strategy: Strategy, tube: Tube) -> list[Imported]:
 def _store(
     rebuild: Rebuild, store: Store, sample: Archived, one: Imported, prefix: str, origin: str
 ) -> None:
-    setup, change, kinds = rebuild.setup, rebuild.change, rebuild.setup.kinds()
+    setup, change, kinds = rebuild.setup, rebuild.change, rebuild.setup.kinds
     name, classes = _spelled(prefix + one.name, kinds), one.members.classes
     if name in kinds and classes:
         classes = tuple(_spelled(own, kinds[name][1] or ()) for own in classes)

@@ -37,7 +37,8 @@ class Group:
             if self.label.lower() not in map(str.lower, columns := types(db, "stored.cases")):
                 raise unknown("column of cases", self.label, columns)
             label = quoted(self.label)
-            query = f"""SELECT case_id, patient_id, {label}::VARCHAR FROM stored.cases
+            text = rf"regexp_replace({label}::VARCHAR, '^(-?\d+)\.0$', '\1')"
+            query = f"""SELECT case_id, patient_id, {text} FROM stored.cases
                 WHERE {label} IS NOT NULL ORDER BY 1"""
             rows = [row for row in db.execute(query).fetchall() if kept is None or row[0] in kept]
         spellings = Counter(value for _, _, value in rows).most_common()
@@ -100,8 +101,14 @@ def _fault(values: NDArray, classes: NDArray) -> str | None:
         return "are constant"
     if len(distinct) == len(values) and (np.diff(distinct) == 1).all():
         return "only number the cases"
-    few = len(distinct) <= min(max(10, 2 * classes.max() + 2), len(values) / 3)
-    if few and len({*zip(values.tolist(), classes.tolist(), strict=True)}) == len(distinct):
+    if len(distinct) > max(10, 2 * classes.max() + 2):
+        return None
+    # Codes recur, and none is in two classes.
+    own = [values[classes == c] for c in np.unique(classes)]
+    codes = [len(set(some)) for some in own]
+    if sum(codes) == len(distinct) and all(
+        n <= max(1, len(x) / 3) for n, x in zip(codes, own, strict=True)
+    ):
         return "only restate the label"
     return None
 

@@ -55,8 +55,8 @@ class Populations:
     def __init__(self, tube: Tube, setup: Setup, locate: Callable[[str], Path]) -> None:
         self.tube, self.steps = tube, list[Step]()
         self.subsample = Frame(tube.survey.picked, tube.subsample)
-        self._counts = Counter[str]()
-        taken = {name.lower() for name in setup.kinds()}
+        self._counts, self._totals = Counter[str](), Counter[str]()
+        taken = {name.lower() for name in setup.kinds}
         if clash := [n.column for n in tube.naming.names if n.column.lower() in taken]:
             raise InputError(
                 f"its channel {clash[0]} has the name of a population; drop that first"
@@ -67,7 +67,7 @@ class Populations:
                 if name not in (labels.name.lower() for labels in imported):
                     self._add(_by_rule(name, rule))
         for labels in imported:
-            self._add(_from_labels(labels, locate(labels.file)))
+            self._add(_from_labels(labels, locate(labels.file), setup.kinds[labels.name][1]))
         own = [c for c in setup.conditions if c.key in (None, tube.survey.key)]
         conditions = {c.name: c for c in sorted(own, key=lambda c: c.key is not None)}
         waiting: list[Condition | Trained] = [*conditions.values(), *setup.gates.values()]
@@ -75,13 +75,18 @@ class Populations:
             waiting = left  # one may need another's population
 
     def frames(self) -> Iterator[Frame]:
-        start, self._counts = 0, Counter()
+        start, self._counts, self._totals = 0, Counter(), Counter()
         for linear in self.tube.chunks():
             frame = Frame(
                 np.arange(start, start := start + linear.shape[1], dtype=np.int64), linear
             )
             for step in self.steps:
                 frame.add(step.name, step.run(frame))
+            for step in self.steps:
+                counted, members = frame.within(step.parent), frame.columns[step.name]
+                if isinstance(members, Membership) and members.classes is None:
+                    counted = counted & (members.codes != UNKNOWN)
+                self._totals[step.name] += int(np.count_nonzero(counted))
             self._counts.update({name: int(np.count_nonzero(m)) for name, m in frame.masks.items()})
             yield frame
 
@@ -89,11 +94,7 @@ class Populations:
         """For `stored.populations`, once `frames` has been gone through."""
         rows = []
         for step in self.steps:
-            total = (
-                self._counts[step.parent.lower()]
-                if step.parent
-                else self.tube.survey.data_set.n_events
-            )
+            total = self._totals[step.name]
             for name, own in zip(
                 population_names(step.name, step.classes), step.classes or [None], strict=True
             ):
@@ -166,14 +167,19 @@ def _by_rule(name: str, rule: Rule) -> Step:
     return Step(name, "rule", run)
 
 
-def _from_labels(labels: Labels, path: Path) -> Step:
+def _from_labels(labels: Labels, path: Path, classes: tuple[str, ...] | None) -> Step:
+    """`classes` are those of all samples, so that one that this sample lacks counts 0."""
     codes = np.load(path)
+    if classes and labels.classes:
+        codes = np.array([*map(classes.index, labels.classes), UNKNOWN], np.int16)[codes]
+    blank = 0 if classes else np.count_nonzero(codes == UNKNOWN)
+    warning = f"{blank:,} events have no label, and are not counted" if blank else None
 
     def run(frame: Frame) -> Membership:
-        return Membership(codes[frame.event], labels.classes)
+        return Membership(codes[frame.event], classes)
 
     return Step(
-        labels.name, labels.source, run, labels.classes, labels.parent, None, labels.stated_count
+        labels.name, labels.source, run, classes, labels.parent, None, labels.stated_count, warning
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from cytoarchive.errors import InputError, reading
+from cytoarchive.errors import InputError, listed, reading
 from cytoarchive.fine.density import Bandwidth
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Outcome, Report, grouped
@@ -38,6 +38,7 @@ class Rebuild:
     leaving: set[str] = field(default_factory=set)  # samples that are being removed
     revise: Callable[[Recipe], Recipe] = lambda recipe: recipe
     refit_with: Bandwidth | None = None
+    subject: str | None = None  # the population that is defined or dropped; no other may be lost
     warnings: list[str] = field(default_factory=list)
 
     def commit(self, also: Callable[[Db], None] = lambda db: None, erase: bool = False) -> Report:
@@ -56,6 +57,7 @@ class Rebuild:
         with change.catalog.opened() as db:
             change.release(derived_files(db, keys | self.leaving))
             recipes = {old.key: old.recipe for old in load_archived(db, revised)}
+            self._check_populations(db, samples, derived)
         change.release(
             own.file for key in keys | self.leaving for own in self.before.labels.get(key, ())
         )
@@ -77,7 +79,7 @@ class Rebuild:
         ids = [sample.sample_id for sample in samples]
         notes = {id: sample.notes for id, sample in zip(ids, derived, strict=True)}
         warnings = self.warnings + grouped(notes) + [w for u in updates for w in u.warnings]
-        return Report([Outcome(id, "rebuilt", id) for id in ids], warnings)
+        return Report([Outcome(id, "rebuilt", id) for id in ids], warnings + change.warnings)
 
     def set_gate(self, name: str, gate: Trained | None) -> None:
         gates = {**self.setup.gates, name: gate}
@@ -92,15 +94,42 @@ class Rebuild:
             replace(s, recipe=self.revise(s.recipe)) if s.key in revised else s for s in samples
         ]
 
+    def _check_populations(self, db: Db, samples: list[Archived], derived: list[Derived]) -> None:
+        """A condition or gate that no longer finds its columns must not vanish unsaid."""
+        now = {(own.key, row["name"]) for own in derived for row in own.rows["populations"]}
+        query = f"""SELECT key, name FROM stored.populations
+            WHERE source IN ('SQL', 'SVM') AND key IN {among({own.key for own in derived})}"""
+        lost = sorted(
+            {name for _, name in set(db.execute(query).fetchall()) - now} & set(self.setup.kinds)
+        )
+        if self.subject and (others := [name for name in lost if name != self.subject]):
+            raise InputError(f"{listed(others)} would no longer apply; drop or change that first")
+        if self.subject in self.setup.kinds:
+            wanted = {c.key for c in self.setup.conditions if c.name == self.subject} & self.keys
+            having = {key for key, name in now if name == self.subject}
+            if wanted - having or not having:
+                ids = (
+                    listed(s.sample_id for s in samples if s.key in wanted - having) or "any sample"
+                )
+                raise InputError(f"{self.subject} needs itself, or columns that are not in {ids}")
+        self.warnings += [f"{listed(lost)}: no longer applies to some samples"] if lost else []
+
     def _retrain(self, revised: set[str]) -> None:
-        """Each gate whose training events have changed or gone. Its parent may be another gate."""
+        """Until no gate changes, since one may learn from or work within another."""
+        for _ in self.before.gates:
+            gates = self.setup.gates
+            self._retrain_once(revised)
+            if self.setup.gates is gates:
+                return
+
+    def _retrain_once(self, revised: set[str]) -> None:
+        """Each gate whose training events have changed or gone."""
         for name, gate in list(self.setup.gates.items()):
-            upstream = any(
-                self.setup.gates.get(n) is not old for n, old in self.before.gates.items()
-            )
-            if not gate.course or gate is not self.before.gates.get(name):
-                continue
-            if not upstream and not set(gate.course.keys) & (self.keys | self.leaving):
+            before = self.before.gates.items()
+            upstream = any(self.setup.gates.get(n) is not old for n, old in before if n != name)
+            if not gate.course or not (
+                upstream or set(gate.course.keys) & (self.keys | self.leaving)
+            ):
                 continue
             course = replace(gate.course, keys=tuple(sorted(set(gate.course.keys) - self.leaving)))
             school = School(self.change.folder, self.change.path, self.setup, course)

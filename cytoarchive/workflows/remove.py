@@ -32,7 +32,9 @@ def remove(store: Store, which: Selection, progress: Progress, dry_run: bool) ->
             rebuild.warnings.append(f"these cases stay, without tubes: {listed(left)}")
         if not dry_run:
             _erase(rebuild, samples, cases)
-    return Removal(sorted(samples.values()), sorted(cases), rebuild.warnings)
+    return Removal(
+        sorted(samples.values()), sorted(cases), rebuild.warnings + rebuild.change.warnings
+    )
 
 
 def _cases(store: Store, which: Selection, samples: dict[str, str]) -> set[str]:

@@ -76,8 +76,9 @@ class Tube:
         top = final_top(own) if final else 100
         cut = top * (POSITIVE_FROM if final else transforms.share_of_range(POSITIVE_FROM))
         found = quadrant_statistics(stains, own, own > cut, levels)
-        scale = f" (scale {top})" if final else " (mass)" if self.transform == "mass" else ""
-        return {name + scale: value for name, value in found.items()}
+        # The suffix also keeps them apart from a sheet's own `CD19+ %`.
+        scale = f"scale {top}" if final else "mass" if self.transform == "mass" else "events"
+        return {f"{name} ({scale})": value for name, value in found.items()}
 
     @cached_property
     def _positions(self) -> dict[str, int]:

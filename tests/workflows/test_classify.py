@@ -107,9 +107,9 @@ def test_events_and_lookup(lab):
         "SELECT 100 * avg((CD10 > $1 AND CD19 <= $1)::INT) FROM sample_events('s20')", cut
     )
     assert lab.one(
-        "SELECT value FROM features WHERE case_id = 's20' AND feature = 'CD10+CD19- %'"
+        "SELECT value FROM features WHERE case_id = 's20' AND feature = 'CD10+CD19- % (events)'"
     ) == pytest.approx(expected)
-    train(lab, columns="*%")
+    train(lab, columns="*%*")
     new = lab.tube("new.fcs", 0.3)
     [call] = lab.archive.lookup(new).calls
     lab.archive.add(new)
@@ -118,7 +118,7 @@ def test_events_and_lookup(lab):
         call["coincidence"],
     )
     shown = lab.run("classif1", "show", "archive", "aml", "--format", "json")
-    assert all(row["feature"].endswith("%") for row in json.loads(shown.stdout))
+    assert all(row["feature"].endswith("% (events)") for row in json.loads(shown.stdout))
 
 
 def test_refusals(lab):
@@ -145,3 +145,11 @@ def test_refusals(lab):
     ):
         with pytest.raises(InputError, match=cause):
             attempt()
+
+
+def test_a_measurement_that_separates_the_classes_is_kept_and_its_loss_is_told(lab):
+    rows = table(0)[["case_id", "diagnosis"]]
+    annotate(lab, rows.assign(blasts=np.where(rows.diagnosis == "AML", rows.index + 20, 0)))
+    assert train(lab).columns == ["blasts"]
+    report = lab.archive.annotate(lab.sheet("case_id,blasts", "Zeb0-1,<0.1"))
+    assert "aml now calls 120 cases differently" in report.warnings[-1]

@@ -186,3 +186,37 @@ def test_evaluation_holds_out_patients(taught):
         "json",
     )
     assert [row["f1"] > 0.99 for row in json.loads(printed.stdout)] == [True] * 3
+
+
+def test_a_condition_cannot_take_others_away(taught):
+    gates = taught.archive.gates
+    gates.define("b19", "CD19 > 2000")
+    gates.define("double", "b19 AND CD10 > 2000")
+    for attempt, cause in (
+        (lambda: gates.drop("b19"), "double would no longer apply"),
+        (lambda: gates.define("double", "double AND CD45 < 5000"), "needs itself"),
+        (lambda: gates.define("own", "blast", samples=["t"]), "not in t"),
+        (lambda: gates.define("own", "CD19"), "true or false"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            attempt()
+    assert (
+        "b19, double: no longer applies" in taught.archive.set_markers({"CD19": "CD20"}).warnings[0]
+    )
+
+
+def test_blank_labels_are_not_counted_and_an_absent_class_is_zero(taught):
+    rows = ["1,other"] * 15 + ["0,other"] * 735 + [",other"] * 749 + [",new"]
+    taught.archive.gates.import_(taught.file("c.csv", "\n".join(["blast,kind", *rows])))
+    query = "SELECT blast_pct, kind_blast_pct, kind_new_pct FROM cohort WHERE sample_id = ?"
+    assert taught.one(query, "c")[:2] == (2, 0)
+    assert taught.one(query, "b") == (2, 2, 0)
+
+
+def test_a_gate_that_learns_from_another_follows_it(taught):
+    gates = taught.archive.gates
+    gates.train("first", labels="blast", where="sample_id = 'a'", **QUICK)
+    gates.train("second", labels="blast", where="sample_id = 'b'", **QUICK)
+    gates.train("first", labels="second", where="sample_id = 'c'", **QUICK)
+    gates.import_(taught.file("b.csv", "blast\n" + "0\n" * 30 + "1\n" * 1470))
+    assert taught.one("SELECT first_pct FROM cohort WHERE sample_id = 'c'") > 90
