@@ -74,10 +74,10 @@ class FittedGate:
             "the result rests on the alignment of": swayed & (moved >= moved.max() * 0.7),
         }
         names = np.array(channels)
-        return (
-            "; ".join(f"{how} {', '.join(names[at])}" for how, at in found.items() if at.any())
-            or None
-        )
+        doubts = [f"{how} {', '.join(names[at])}" for how, at in found.items() if at.any()]
+        if len(gate.quantiles) == 1:  # so nothing is known of how patients differ
+            doubts.append("the gate was trained on one sample only")
+        return "; ".join(doubts) or None
 
 
 def train_gate(examples: Sequence[Example], subsamples: Sequence[NDArray], search: Search) -> Gate:

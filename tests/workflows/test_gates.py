@@ -220,3 +220,4 @@ def test_a_gate_that_learns_from_another_follows_it(taught):
     gates.train("first", labels="second", where="sample_id = 'c'", **QUICK)
     gates.import_(taught.file("b.csv", "blast\n" + "0\n" * 30 + "1\n" * 1470))
     assert taught.one("SELECT first_pct FROM cohort WHERE sample_id = 'c'") > 90
+    assert "one sample only" in taught.one("SELECT max(first_warning) FROM cohort")
