@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from cytoarchive.formats.fcs_text import MAX_TEXT_BYTES, parse_text
 MAGIC = re.compile(rb"FCS ?(\d\.\d)")
 MAGIC_BYTES = 7
 MAX_DATA_SETS = 2_000  # a 1,536-well plate fits
+JOINED_WITHIN = 32  # bytes of a data set's end, which allows for a checksum
 BIT_ORDER_EVIDENCE = 1 << 16  # bytes
 
 
@@ -98,6 +99,10 @@ def _data_set(file: Bytes, offset: int) -> tuple[DataSet, int | None]:
     length = (following if following and following < len(file) else len(file)) - offset
     in_text = whole_number(keywords.get("$BEGINDATA")), whole_number(keywords.get("$ENDDATA"))
     claims = Claims(((data[0], data[1]), in_text), (first, last), length, read)
+    last_byte = max([last, *claims.ends])
+    if not following and (joined := MAGIC.search(read(last_byte, last_byte + JOINED_WITHIN))):
+        following = offset + last_byte + joined.start()  # files joined end to end
+        claims = replace(claims, length=following - offset)
     n_events, read_events, repaired = _events(claims, keywords, version)
     if following and following > len(file):
         raise InputError(

@@ -1,6 +1,7 @@
 """Labels files: a table with a row for each event."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from cytoarchive.errors import InputError
 from cytoarchive.formats.cells import HEAD_ROWS, read_cells
 from cytoarchive.formats.columns import MISSING
+from cytoarchive.formats.dataset import number
 from cytoarchive.formats.sheet import is_id_header
 from cytoarchive.gating.membership import UNKNOWN, Membership
 
@@ -79,10 +81,18 @@ def _order(events: list[str] | None) -> NDArray | slice:
     return np.argsort(numbers)
 
 
+def _clean(text: str) -> str:
+    """One spelling for `1`, `1.0` and `1e+00`, and for a name however it was typed."""
+    text = unicodedata.normalize("NFKC", text).rstrip(".")
+    value = number(text.replace(",", "."))
+    return str(int(value)) if value is not None and value.is_integer() else text
+
+
 def _membership(name: str, texts: list[str]) -> Membership | None:
     """None for a column of measurements, or an empty one."""
-    keys = {text: re.sub(r"^(\d+)[.,]0*$", r"\1", text).casefold() for text in dict.fromkeys(texts)}
-    spelled = {key: text for text, key in reversed(keys.items()) if key not in MISSING}
+    clean = {text: _clean(text) for text in dict.fromkeys(texts)}
+    keys = {text: own.casefold() for text, own in clean.items()}
+    spelled = {key: clean[text] for text, key in reversed(keys.items()) if key not in MISSING}
     if not spelled or any(map(MEASURED.fullmatch, spelled)):
         return None
     if len(spelled) > MAX_CLASSES:
@@ -94,6 +104,6 @@ def _membership(name: str, texts: list[str]) -> Membership | None:
         ):
             raise InputError(f"column {name} has '{spelled[odd[0]]}' among its 0 and 1")
         codes = {key: i for i, key in enumerate(sorted(spelled))}
-        classes = tuple(key if key.isdecimal() else spelled[key] for key in codes)
+        classes = tuple(spelled[key] for key in codes)
     by_text = {text: codes.get(key, UNKNOWN) for text, key in keys.items()}
     return Membership(np.fromiter(map(by_text.get, texts), np.int8, len(texts)), classes)

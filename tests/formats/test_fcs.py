@@ -140,3 +140,9 @@ def test_flowio_reads_what_we_write():
     theirs = flowio.FlowData(file)
     assert (theirs.version, theirs.pns_labels[1]) == ("3.1", "CD4/κ")
     np.testing.assert_array_equal(theirs.as_array(preprocess=False), VALUES)
+
+
+@pytest.mark.parametrize("checksum", [b"", b"00000000"])
+def test_files_joined_end_to_end_are_all_read(checksum):
+    read = parse_fcs(floats(VALUES, NAMES) + checksum + floats(VALUES[:9], NAMES))
+    assert [data_set.values.tolist() for data_set in read] == [VALUES.tolist(), VALUES[:9].tolist()]
