@@ -1,6 +1,6 @@
 """The errors that cytoarchive raises, under one base class."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from os import PathLike
@@ -42,7 +42,19 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, with the nearest that do."""
-    spelled = {choice.casefold(): choice for choice in known}
-    close = [spelled[match] for match in get_close_matches(name.casefold(), spelled)]
-    hint = f"did you mean {listed(close)}?" if close else f"there are: {listed(spelled.values())}"
-    return InputError(f"no {what} '{name}'; {hint if spelled else 'there are none'}")
+    by_fold = {choice.casefold(): choice for choice in known}
+    close = [by_fold[match] for match in get_close_matches(name.casefold(), by_fold)]
+    hint = f"did you mean {listed(close)}?" if close else f"there are: {listed(by_fold.values())}"
+    return InputError(f"no {what} '{name}'; {hint if by_fold else 'there are none'}")
+
+
+def spelled(name: str, known: Iterable[str]) -> str:
+    """A name as it is among the known ones, since SQL ignores case; else as it was given."""
+    return next((own for own in known if own.lower() == name.lower()), name)
+
+
+def one_of(what: str, name: str, known: Collection[str]) -> str:
+    """As `spelled`, but an unknown name is refused."""
+    if (own := spelled(name, known)) not in known:
+        raise unknown(what, name, known)
+    return own

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from cytoarchive.errors import InputError, listed
 
+DEFAULT_PATIENTS = "no patient_id was given for some cases, so each counts as another patient"
+
 Status = Literal[
     "added", "present", "duplicate", "skipped", "refused", "annotated", "rebuilt", "exported"
 ]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.classif1.triple_matrix import SYMBOLS, classify, percentiles, triple_matrix
 from cytoarchive.errors import InputError, listed
+from cytoarchive.saved import saved_fields
 
 FORMAT = "cytoarchive classif1 1"
 TIED = "unclassified"
@@ -79,10 +80,7 @@ class Classifier:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Classifier":
-        try:
-            fields = json.loads(text)
-            if fields["format"] != FORMAT:
-                raise ValueError(f"its format is '{fields['format']}', not '{FORMAT}'")
+        with saved_fields(text, FORMAT, "a classifier that `classif1 export` wrote") as fields:
             classes = tuple(map(str, fields["classes"]))
             positions = tuple(_position(own, classes) for own in fields["positions"])
             if len(set(classes)) < max(2, len(classes)) or not positions:
@@ -90,9 +88,6 @@ class Classifier:
             if len({position.feature.lower() for position in positions}) < len(positions):
                 raise ValueError("it has a column twice")
             return cls(classes, positions)
-        except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"not a classifier that `classif1 export` wrote: {cause}") from None
 
 
 def _position(fields: dict, classes: Sequence[str]) -> Position:

@@ -35,15 +35,19 @@ class Cells:
     encoding: str = ""
 
 
+def read_whole(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
+    return path.read_bytes()
+
+
 def read_cells(path: Path, delimiters: str = DELIMITERS) -> Cells:
     return read_tables(path, delimiters)[0]
 
 
 def read_tables(path: Path, delimiters: str = DELIMITERS) -> list[Cells]:
     """The one table in a file, or each worksheet of a workbook."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes for a table")
-    data = path.read_bytes()
+    data = read_whole(path)
     if path.suffix.lower() == ".dbf":
         return [_dbase(path)]
     return _workbook(data) if data.startswith(WORKBOOK) else [delimited(data, None, delimiters)]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from cytoarchive.cytometry.channels import Channel
 from cytoarchive.cytometry.compensation import Compensation
 from cytoarchive.errors import InputError
-from cytoarchive.formats.cells import MAX_BYTES
+from cytoarchive.formats.cells import read_whole
 from cytoarchive.formats.dataset import whole_number
 from cytoarchive.formats.fcs_writer import write_fcs
 from cytoarchive.formats.labels import Imported
@@ -125,10 +125,8 @@ def read_strategies(path: Path) -> list[Strategy]:
         from lxml import etree
     except ImportError:
         raise InputError("gate files need FlowKit; install the `gates` extra") from None
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
     try:
-        root = etree.fromstring(path.read_bytes(), etree.XMLParser(resolve_entities=False))
+        root = etree.fromstring(read_whole(path), etree.XMLParser(resolve_entities=False))
     except etree.XMLSyntaxError as error:
         raise InputError(f"it is not well-formed XML: {error}") from None
     if root.find("SampleList") is None:

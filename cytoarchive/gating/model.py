@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.errors import InputError
 from cytoarchive.gating.alignment import Reference
 from cytoarchive.gating.gate import QUANTILES, Gate
 from cytoarchive.gating.machine import Boundary, Machine
+from cytoarchive.saved import saved_fields
 
 FORMAT = "cytoarchive gate 1"
 
@@ -28,18 +28,12 @@ class Model:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Model":
-        try:
-            fields = json.loads(text)
-            if fields["format"] != FORMAT:
-                raise ValueError(f"its format is '{fields['format']}', not '{FORMAT}'")
+        with saved_fields(text, FORMAT, "a gate that `gate export` wrote") as fields:
             channels = tuple(map(str, fields["channels"]))
             classes = None if fields["classes"] is None else tuple(map(str, fields["classes"]))
             gate = _gate(fields["gate"], len(channels), 2 if classes is None else len(classes))
             parent = fields["parent"] and str(fields["parent"])
             return cls(str(fields["transform"]), channels, classes, parent, gate)
-        except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"not a gate that `gate export` wrote: {cause}") from None
 
 
 def _gate(fields: Any, d: int, n_classes: int) -> Gate:

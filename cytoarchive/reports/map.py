@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from cytoarchive.errors import InputError, listed, unknown
+from cytoarchive.errors import InputError, listed, one_of
 from cytoarchive.reports.figures import COLORS, GREY, figure_at
 from cytoarchive.store.query import sandbox, selected
 from cytoarchive.store.sql import literal, quoted, records, types
@@ -42,9 +42,7 @@ def _points(
     store: Store, color: str, population: str, panel: str | None, where: str | None
 ) -> list[list[Point]]:
     with sandbox(store) as db:
-        columns = types(db, "cohort")
-        if color.lower() not in map(str.lower, columns):
-            raise unknown("column", color, columns)
+        one_of("column", color, types(db, "cohort"))
         points = records(
             db,
             f"""SELECT index_id, panel_id, markers, sample_id, x, y, value

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from cytoarchive.classif1.classifier import Classifier
 from cytoarchive.classif1.triple_matrix import MISSING, SYMBOLS
-from cytoarchive.errors import InputError, reading, unknown
-from cytoarchive.formats.cells import MAX_BYTES
+from cytoarchive.errors import one_of, reading
+from cytoarchive.formats.cells import read_whole
 from cytoarchive.store.sql import Db, among, column, insert, quoted
 from cytoarchive.store.views import numeric_columns
 
@@ -81,14 +81,10 @@ def refresh_calls(db: Db) -> list[str]:
 
 def read_classifier(path: Path) -> Classifier:
     with reading(path):
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
-        return Classifier.from_json(path.read_bytes())
+        return Classifier.from_json(read_whole(path))
 
 
 def named(db: Db, name: str) -> tuple[str, Classifier]:
     classifiers = load_classifiers(db)
-    for own, classifier in classifiers.items():
-        if own.lower() == name.lower():
-            return own, classifier
-    raise unknown("classifier", name, classifiers)
+    own = one_of("classifier", name, classifiers)
+    return own, classifiers[own]

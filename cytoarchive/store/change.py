@@ -58,8 +58,8 @@ class Change:
         return path
 
     def _flushed(self, done: Future[None]) -> None:
-        if not done.cancelled():  # the system reports a failed write only once
-            self._fault = self._fault or done.exception()
+        """The system reports a failed write only once, so it is kept for the commit."""
+        self._fault = self._fault or done.exception()
 
     def stage(self, path: Path, name: str) -> str:
         self._staged[name] = path

@@ -174,9 +174,8 @@ def _update_tubes(
         for link in links
         for key in ([link.key] if link.key else keys_of.get(link.case_id, []))
     )
-    new = sorted(
-        name for name in names if name.lower() not in map(str.lower, types(db, TUBES.name))
-    )
+    stored = {name.lower() for name in types(db, TUBES.name)}
+    new = sorted(name for name in names if name.lower() not in stored)
     columns = {
         n: _one_value_each(sheet, n, tubes, "one sample") for n in sheet.columns if n in names
     }

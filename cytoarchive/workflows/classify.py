@@ -14,7 +14,7 @@ from cytoarchive.classif1.sieve import sieve
 from cytoarchive.classif1.triple_matrix import PERCENTILES, classify, confusion_matrix
 from cytoarchive.errors import InputError, listed, reading, unknown
 from cytoarchive.progress import Progress, tracked
-from cytoarchive.results import Training
+from cytoarchive.results import DEFAULT_PATIENTS, Training
 from cytoarchive.store.calls import feature_matrix, feature_names, named, read_classifier
 from cytoarchive.store.change import Change
 from cytoarchive.store.namespace import check_classifier
@@ -46,9 +46,7 @@ class Learner:
             ids, classes = [case for case, _, _ in cases], np.array([own for _, _, own in cases])
             patients = np.array([patient or case for case, patient, _ in cases])
             if not all(patient for _, patient, _ in cases):
-                warnings.append(
-                    "no patient_id was given for some cases, so each counts as another patient"
-                )
+                warnings.append(DEFAULT_PATIENTS)
             with store.reading() as db:
                 check_classifier(db, name)
                 features = self._features(db, group.label)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from cytoarchive.cytometry.channels import Channel
 from cytoarchive.cytometry.markers import IGNORED
 from cytoarchive.cytometry.transforms import Scale
-from cytoarchive.errors import InputError, listed, reading, unknown
+from cytoarchive.errors import InputError, listed, one_of, reading, unknown
 from cytoarchive.formats import exports
 from cytoarchive.formats.exports import Outgoing
 from cytoarchive.formats.keywords import STATE
@@ -100,8 +100,7 @@ class Export:
             names = column(
                 db, f"SELECT DISTINCT population FROM stored.populations WHERE {mine} ORDER BY 1"
             )
-            if self.population.lower() not in map(str.lower, names):
-                raise unknown("population", self.population, names)
+            one_of("population", self.population, names)
             query = f"""SELECT key, count, name, class FROM stored.populations
                 WHERE {mine} AND lower(population) = lower(?)"""
             rows = db.execute(query, [self.population]).fetchall()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.errors import InputError, reading, unknown
+from cytoarchive.errors import InputError, one_of, reading
 from cytoarchive.gating.membership import UNKNOWN
 from cytoarchive.gating.model import Model
 from cytoarchive.gating.scores import confusion, scores_of, weighted_scores
@@ -121,8 +121,7 @@ class Trial:
 
     def _replicate_groups(self, store: Store, samples: list[Archived]) -> dict[str, Any]:
         with store.reading() as db:
-            if self.replicates.lower() not in map(str.lower, columns := types(db, "cohort")):
-                raise unknown("column", self.replicates, columns)
+            one_of("column", self.replicates, types(db, "cohort"))
             ids = among([sample.sample_id for sample in samples])
             query = f"""SELECT sample_id, {quoted(self.replicates)}::VARCHAR
                 FROM cohort WHERE sample_id IN {ids}"""

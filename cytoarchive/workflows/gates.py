@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cytoarchive.cytometry.markers import canonical
-from cytoarchive.errors import InputError, reading, unknown
-from cytoarchive.formats.cells import MAX_BYTES
+from cytoarchive.errors import InputError, one_of, reading, spelled, unknown
+from cytoarchive.formats.cells import read_whole
 from cytoarchive.gating.membership import population_names
 from cytoarchive.gating.model import Model
 from cytoarchive.progress import Progress
-from cytoarchive.results import Report
+from cytoarchive.results import DEFAULT_PATIENTS, Report
 from cytoarchive.store.namespace import check_populations
 from cytoarchive.store.setup import Course, Setup, Trained, load_setup
 from cytoarchive.store.sql import column, literal
@@ -82,7 +82,7 @@ def patient_warnings(samples: Sequence[Archived]) -> list[str]:
     if len({sample.patient for sample in samples}) == 1:
         return ["the labels are of one patient, so the gate may miss another's cells"]
     if any(sample.patient_id is None for sample in samples):
-        return ["no patient_id was given for some cases, so each counts as another patient"]
+        return [DEFAULT_PATIENTS]
     return []
 
 
@@ -101,9 +101,7 @@ def import_files(
         import_labels(rebuild, store, [path for path in paths if path not in models], which, prefix)
         for path in models:
             with reading(path):
-                if path.stat().st_size > MAX_BYTES:
-                    raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
-                model = Model.from_json(path.read_bytes())
+                model = Model.from_json(read_whole(path))
                 _install(rebuild, store, name or prefix + path.stem, model, None, None)
         report = rebuild.commit()
     idle = (
@@ -118,14 +116,13 @@ def export(store: Store, name: str, path: Path) -> None:
     with store.changing() as change:
         with store.reading() as db:
             gates = load_setup(db).gates
-        if not (named := [gate for own, gate in gates.items() if own.lower() == name.lower()]):
-            raise unknown("gate", name, gates)
+        gate = gates[one_of("gate", name, gates)]
         with reading(path):
             if path.suffix.lower() != ".json":
                 raise InputError("a gate is written as .json")
-            path.write_text(named[0].model.to_json(), encoding="utf-8")
+            path.write_text(gate.model.to_json(), encoding="utf-8")
         with change.commit():
-            change.log("export gate", field=named[0].name, new=named[0].version)
+            change.log("export gate", field=gate.name, new=gate.version)
 
 
 def set_limits(store: Store, detection: int, quantification: int) -> None:
@@ -162,9 +159,7 @@ def _install(
     inputs: str | None,
 ) -> None:
     _check(store, rebuild.setup, name, model.classes, [model.parent])
-    old = next(
-        (gate for own, gate in rebuild.setup.gates.items() if own.lower() == name.lower()), None
-    )
+    old = rebuild.setup.gates.get(spelled(name, rebuild.setup.gates))
     if old and old.course and not course:
         raise InputError(f"the gate {old.name} was trained here; give another --name, or drop it")
     name, version = (old.name, old.version + 1) if old else (name, 1)

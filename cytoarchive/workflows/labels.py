@@ -1,14 +1,14 @@
 """Give samples their populations: from labels files, gate files or a SQL condition."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cytoarchive.cytometry.channels import linearise
-from cytoarchive.errors import InputError, listed, reading, unknown
+from cytoarchive.errors import InputError, listed, one_of, reading, spelled
 from cytoarchive.formats.gate_files import Strategy, is_xml, read_strategies
 from cytoarchive.formats.labels import Imported, read_labels
 from cytoarchive.gating.membership import population_names
@@ -40,9 +40,8 @@ def import_labels(
                 for one in found:
                     _store(rebuild, store, sample, one, prefix, origin)
     kinds, before = rebuild.setup.kinds, rebuild.before.kinds
-    grown = {
-        name for name in before if kinds[name] != before[name]
-    }  # by a class, which others lack
+    # A labelling that has gained a class needs its count of 0 in the other samples.
+    grown = {name for name in before if kinds[name] != before[name]}
     rebuild.keys |= {
         key for key, own in rebuild.setup.labels.items() if grown & {x.name for x in own}
     }
@@ -78,7 +77,7 @@ def define(
         with store.reading() as db:
             check_populations(db, rebuild.setup, name, "condition", None)
             parent = parent and existing(db, parent)
-        name, rebuild.keys = _spelled(name, rebuild.setup.kinds), set(which.keys(store))
+        name, rebuild.keys = spelled(name, rebuild.setup.kinds), set(which.keys(store))
         keys = [None] if which.everything else sorted(rebuild.keys)
         kept = [
             c
@@ -96,8 +95,7 @@ def define(
 def drop(store: Store, name: str, progress: Progress) -> Report:
     with rebuilding(store, progress) as rebuild:
         setup = rebuild.setup
-        if (name := _spelled(name, setup.kinds)) not in setup.kinds:
-            raise unknown("gate, labels or condition", name, setup.kinds)
+        name = one_of("gate, labels or condition", name, setup.kinds)
         if children := _children(setup, name):
             raise InputError(f"{name} is the parent of {listed(children)}; drop those first")
         with store.reading() as db:
@@ -116,9 +114,7 @@ def drop(store: Store, name: str, progress: Progress) -> Report:
 def existing(db: Db, population: str) -> str:
     """A population's name as the archive spells it."""
     known = column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY 1")
-    if (name := _spelled(population, known)) not in known:
-        raise unknown("population", population, known)
-    return name
+    return one_of("population", population, known)
 
 
 def _check_condition(store: Store, text: str) -> None:
@@ -128,10 +124,6 @@ def _check_condition(store: Store, text: str) -> None:
         raise InputError("the condition has to be true or false, as `CD19 > 2000` is")
     if re.search(r"\(\s*(select|from)\b", text, re.IGNORECASE):
         raise InputError("a condition is on one event at a time, and cannot hold a subquery")
-
-
-def _spelled(name: str, known: Iterable[str]) -> str:
-    return next((own for own in known if own.lower() == name.lower()), name)
 
 
 def _children(setup: Setup, name: str) -> list[str]:
@@ -215,9 +207,9 @@ def _store(
     rebuild: Rebuild, store: Store, sample: Archived, one: Imported, prefix: str, origin: str
 ) -> None:
     setup, change, kinds = rebuild.setup, rebuild.change, rebuild.setup.kinds
-    name, classes = _spelled(prefix + one.name, kinds), one.members.classes
+    name, classes = spelled(prefix + one.name, kinds), one.members.classes
     if name in kinds and classes:
-        classes = tuple(_spelled(own, kinds[name][1] or ()) for own in classes)
+        classes = tuple(spelled(own, kinds[name][1] or ()) for own in classes)
     if kinds.get(name) != ("labels", classes):
         with store.reading() as db:
             try:
@@ -226,7 +218,7 @@ def _store(
                 raise InputError(f"{error}, or give a --prefix") from None
     np.save(path := change.scratch(".npy"), one.members.codes)
     file = change.stage(path, files.derived_name("labels", sample.key, path))
-    parent = one.parent and _spelled(prefix + one.parent, kinds)
+    parent = one.parent and spelled(prefix + one.parent, kinds)
     new = Labels(name, file, classes, parent, one.source, origin, one.stated_count)
     others = [own for own in setup.labels.get(sample.key, ()) if own.name != name]
     own = tuple(sorted([*others, new], key=lambda labels: labels.name))

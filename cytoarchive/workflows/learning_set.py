@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.classif1.classifier import LEAST_REFERENCE
-from cytoarchive.errors import InputError, listed, unknown
+from cytoarchive.errors import InputError, listed, one_of
 from cytoarchive.store.query import selected
 from cytoarchive.store.sql import quoted, types
 from cytoarchive.store.store import Store
@@ -34,9 +34,7 @@ class Group:
             for where in (self.where, self.reference_where)
         )
         with store.reading() as db:
-            if self.label.lower() not in map(str.lower, columns := types(db, "stored.cases")):
-                raise unknown("column of cases", self.label, columns)
-            label = quoted(self.label)
+            label = quoted(one_of("column of cases", self.label, types(db, "stored.cases")))
             text = rf"regexp_replace({label}::VARCHAR, '^(-?\d+)\.0$', '\1')"
             query = f"""SELECT case_id, patient_id, {text} FROM stored.cases
                 WHERE {label} IS NOT NULL ORDER BY 1"""

@@ -42,10 +42,10 @@ class Rebuild:
     warnings: list[str] = field(default_factory=list)
 
     def commit(self, also: Callable[[Db], None] = lambda db: None, erase: bool = False) -> Report:
-        change, revised = self.change, set(self.keys)
-        self._retrain(revised)
+        change = self.change
+        self._retrain()
         keys = (self.keys | self._reached_by_gates()) - self.leaving
-        samples = self._samples(keys, revised)
+        samples = self._samples(keys)
 
         def again(sample: Archived) -> Derived:
             with reading(f"sample {sample.sample_id}"):
@@ -56,7 +56,7 @@ class Rebuild:
             sample.stage(change)
         with change.catalog.opened() as db:
             change.release(derived_files(db, keys | self.leaving))
-            recipes = {old.key: old.recipe for old in load_archived(db, revised)}
+            recipes = {old.key: old.recipe for old in load_archived(db, self.keys)}
             self._check_populations(db, samples, derived)
         change.release(
             own.file for key in keys | self.leaving for own in self.before.labels.get(key, ())
@@ -87,11 +87,11 @@ class Rebuild:
         old = self.before.gates.get(name)
         self.change.log("gate", field=name, old=old and old.version, new=gate and gate.version)
 
-    def _samples(self, keys: Iterable[str], revised: set[str]) -> list[Archived]:
+    def _samples(self, keys: Iterable[str]) -> list[Archived]:
         with self.change.catalog.opened() as db:
             samples = load_archived(db, keys)
         return [
-            replace(s, recipe=self.revise(s.recipe)) if s.key in revised else s for s in samples
+            replace(s, recipe=self.revise(s.recipe)) if s.key in self.keys else s for s in samples
         ]
 
     def _check_populations(self, db: Db, samples: list[Archived], derived: list[Derived]) -> None:
@@ -114,15 +114,15 @@ class Rebuild:
                 raise InputError(f"{self.subject} needs itself, or columns that are not in {ids}")
         self.warnings += [f"{listed(lost)}: no longer applies to some samples"] if lost else []
 
-    def _retrain(self, revised: set[str]) -> None:
+    def _retrain(self) -> None:
         """Until no gate changes, since one may learn from or work within another."""
         for _ in self.before.gates:
             gates = self.setup.gates
-            self._retrain_once(revised)
+            self._retrain_once()
             if self.setup.gates is gates:
                 return
 
-    def _retrain_once(self, revised: set[str]) -> None:
+    def _retrain_once(self) -> None:
         """Each gate whose training events have changed or gone."""
         for name, gate in list(self.setup.gates.items()):
             before = self.before.gates.items()
@@ -134,7 +134,7 @@ class Rebuild:
             course = replace(gate.course, keys=tuple(sorted(set(gate.course.keys) - self.leaving)))
             school = School(self.change.folder, self.change.path, self.setup, course)
             try:
-                lessons = school.lessons(self._samples(course.keys, revised), self.progress)
+                lessons = school.lessons(self._samples(course.keys), self.progress)
                 if (inputs := digest(lessons)) != gate.inputs:
                     self.set_gate(
                         name, Trained(name, gate.version + 1, school.train(lessons), course, inputs)
