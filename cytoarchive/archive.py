@@ -8,11 +8,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cytoarchive.batches import Batch
 from cytoarchive.classifiers import Classifiers
 from cytoarchive.errors import InputError
 from cytoarchive.gates import File, Gates
 from cytoarchive.progress import Progress, silent
-from cytoarchive.results import Info, Matches, PartlyRefused, Removal, Report
+from cytoarchive.results import Evaluation, Found, Info, Matches, PartlyRefused, Removal, Report
 from cytoarchive.store.query import Parameters, Rows, rows, table
 from cytoarchive.store.store import Store
 from cytoarchive.workflows.selection import Ids, Selection, as_list
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from cytoarchive.formats.dataset import DataSet
+    from cytoarchive.workflows.search.nearest import Search
 
 
 class Archive:
@@ -44,6 +46,11 @@ class Archive:
     def classif1(self) -> Classifiers:
         """Triple-matrix classifiers: the `classif1` commands."""
         return Classifiers(self.path, self._progress)
+
+    @property
+    def batch(self) -> Batch:
+        """Batch effects: the `batch` commands."""
+        return Batch(self.path, self._progress)
 
     def add(
         self,
@@ -102,7 +109,7 @@ class Archive:
         from cytoarchive.workflows.annotate import annotate
 
         parsed = read_sheet(Path(sheet), date_order, decimal, worksheet)
-        return _complete(annotate(Store(self.path, create=True), parsed))
+        return _complete(annotate(Store(self.path, create=True), parsed, self._progress))
 
     def lookup(
         self,
@@ -114,18 +121,21 @@ class Archive:
         spillover: File | None = None,
         markers: Mapping[str, str] | None = None,
         gate: File | None = None,
+        batch: str | None = None,
+        reasons: bool = True,
+        plot: File | None = None,
     ) -> Matches:
         """The nearest cases to the tubes of one new case, and their gates. Nothing is stored."""
         from cytoarchive.formats.event_table import as_tube
-        from cytoarchive.workflows.probe import Handling
         from cytoarchive.workflows.recipe import choices
-        from cytoarchive.workflows.search import Options, lookup
+        from cytoarchive.workflows.search.arrival import Handling
+        from cytoarchive.workflows.search.nearest import Options, lookup
 
-        handling = Handling(
-            choices(spillover=spillover, markers=markers), Path(gate) if gate else None
-        )
-        options = Options(k, where, population, exact)
-        return lookup(Store(self.path), [*map(as_tube, _flat(tubes))], handling, options)
+        given = choices(spillover=spillover, markers=markers)
+        handling = Handling(given, Path(gate) if gate else None, batch)
+        options = Options(k, where, population, exact, reasons)
+        search = lookup(Store(self.path), [*map(as_tube, _flat(tubes))], handling, options)
+        return self._plotted(search, population, plot)
 
     def similar(
         self,
@@ -135,11 +145,76 @@ class Archive:
         where: str | None = None,
         population: str = "all",
         exact: bool = False,
+        reasons: bool = True,
+        plot: File | None = None,
     ) -> Matches:
         """The nearest cases to an archived sample or case."""
-        from cytoarchive.workflows.search import Options, similar
+        from cytoarchive.workflows.search.nearest import Options, similar
 
-        return similar(Store(self.path), str(id), Options(k, where, population, exact))
+        search = similar(Store(self.path), str(id), Options(k, where, population, exact, reasons))
+        return self._plotted(search, population, plot)
+
+    def _plotted(self, search: Search, population: str, plot: File | None) -> Matches:
+        if plot:
+            from cytoarchive.workflows.search.pictures import plot_neighbors
+
+            plot_neighbors(Store(self.path), search, population, Path(plot))
+        return search.matches
+
+    def find(
+        self,
+        phenotype: str,
+        *,
+        min_percent: float = 1,
+        of: str | None = None,
+        where: str | None = None,
+        thresholds: Mapping[str, float | str | None] | None = None,
+    ) -> Found:
+        """The samples with such a population, as a percentage `of` all events or of another."""
+        from cytoarchive.workflows.search.find import Phenotype, find
+
+        return find(Store(self.path), Phenotype(phenotype, of, min_percent, where, thresholds))
+
+    def thresholds(self) -> list[dict[str, Any]]:
+        """Where each panel's markers turn positive, dim and bright, in the units of `events`."""
+        from cytoarchive.workflows.search.find import threshold_rows
+
+        return threshold_rows(Store(self.path))
+
+    def set_thresholds(
+        self, values: Mapping[str, float | str | None], *, panel: str | None = None
+    ) -> None:
+        """For `CD19`, `CD45dim` or `CD38bright`: a number, or None to return to the data's."""
+        from cytoarchive.workflows.search.thresholds import set_thresholds
+
+        set_thresholds(Store(self.path), values, panel)
+
+    def evaluate(
+        self,
+        label: str = "diagnosis",
+        *,
+        where: str | None = None,
+        population: str = "all",
+        exact: bool = False,
+    ) -> Evaluation:
+        """Hold out each patient, and see whether a search finds a column's own value."""
+        from cytoarchive.workflows.search.evaluate import evaluate
+        from cytoarchive.workflows.search.nearest import Options
+
+        options = Options(where=where, population=population, exact=exact)
+        return evaluate(Store(self.path), label, options, self._progress)
+
+    def diagnoses(self) -> pa.Table:
+        """What each spelling of a diagnosis votes as."""
+        from cytoarchive.workflows.search.synonyms import SPELLINGS
+
+        return self.sql(SPELLINGS)
+
+    def set_synonyms(self, meanings: Mapping[str, str]) -> None:
+        """Have diagnoses count as others; an empty meaning drops the rule."""
+        from cytoarchive.workflows.search.synonyms import set_synonyms
+
+        set_synonyms(Store(self.path), meanings)
 
     def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
         """Run one query. It cannot change the archive or read outside it."""
@@ -162,11 +237,16 @@ class Archive:
         population: str = "all",
         panel: str | None = None,
         where: str | None = None,
+        place: Sequence[File] = (),
     ) -> list[str]:
-        """Draw the FINE map as PNG, SVG or PDF, coloured by a column. Returns any warnings."""
+        """Draw the FINE map as PNG, SVG or PDF, with any new files on it. Returns any warnings."""
         from cytoarchive.reports.map import draw_map
+        from cytoarchive.workflows.search.pictures import map_points, places
 
-        return draw_map(Store(self.path), Path(output), color, population, panel, where)
+        store = Store(self.path)
+        new, warnings = places(store, [*map(Path, _flat([place]))] if place else [], population)
+        indexes = map_points(store, color, population, panel, where)
+        return warnings + draw_map(Path(output), indexes, color, new)
 
     def markers(self, *, samples: Ids = None, where: str | None = None) -> pa.Table:
         """How each detector and label was named, and in how many samples."""
@@ -199,11 +279,13 @@ class Archive:
         given = choices(transform, spillover, range, role)
         return correct(Store(self.path), Selection(samples, where=where), given, self._progress)
 
-    def reindex(self, *, bandwidth: float | str | None = None) -> Report:
-        """Rebuild all that is derived. `bandwidth` is in pooled SDs, or `maximal`, and is kept."""
+    def reindex(
+        self, *, bandwidth: float | str | None = None, weighting: str | None = None
+    ) -> Report:
+        """Rebuild all that is derived. The bandwidth and the weighting are kept for later."""
         from cytoarchive.workflows.correct import reindex
 
-        return reindex(Store(self.path), bandwidth, self._progress)
+        return reindex(Store(self.path), bandwidth, weighting, self._progress)
 
     def export(
         self,

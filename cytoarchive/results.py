@@ -6,6 +6,7 @@ from typing import Any, Literal
 from cytoarchive.errors import InputError, listed
 
 DEFAULT_PATIENTS = "no patient_id was given for some cases, so each counts as another patient"
+NO_CLOSE_MATCH = "no close match"
 
 Status = Literal[
     "added", "present", "duplicate", "skipped", "refused", "annotated", "rebuilt", "exported"
@@ -39,6 +40,37 @@ class PartlyRefused(InputError):
 
 
 @dataclass(frozen=True)
+class Region:
+    phenotype: str  # of the cluster's centre
+    percent_here: float  # of the searched tube's events
+    percent_there: float
+
+    def __str__(self) -> str:
+        return f"{self.phenotype} ({self.percent_here:g}% here, {self.percent_there:g}% there)"
+
+
+@dataclass(frozen=True)
+class Reasons:
+    text: str
+    agree: list[str]  # markers
+    differ: dict[str, str]  # how each is in the neighbour, the most different first
+    shared_regions: list[Region]
+    differing_regions: list[Region]
+
+
+@dataclass(frozen=True)
+class Tube:
+    """A neighbour's tube, beside the one that was searched with."""
+
+    searched: str
+    sample_id: str
+    markers: list[str]  # that the two were compared on
+    divergence: float
+    added: float  # the part of the divergence that stands for markers which it lacks
+    reasons: Reasons | None
+
+
+@dataclass(frozen=True)
 class Neighbor:
     rank: int
     sample_id: str
@@ -47,6 +79,8 @@ class Neighbor:
     divergence: float
     archived: bool = False  # it is the file that was looked up; it does not vote
     same_patient: bool = False  # nor does this
+    counts_as: str | None = None  # the diagnosis that it votes for
+    tubes: list[Tube] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,9 +94,60 @@ class Matches:
     neighbors: list[Neighbor]
     diagnoses: list[Diagnosis]
     warnings: list[str]
+    close_match: bool | None = None  # None: too few patients to tell
     markers: list[list[str]] = field(default_factory=list)  # that each tube was compared on
     populations: list[dict[str, Any]] = field(default_factory=list)  # as in `populations`
     calls: list[dict[str, Any]] = field(default_factory=list)  # of each CLASSIF1 classifier
+
+
+@dataclass(frozen=True)
+class Hit:
+    case_id: str
+    sample_id: str
+    diagnosis: str | None
+    percent: float | None
+    count: int | None
+    denominator: str
+    denominator_count: int | None
+    status: str  # `found`, `below` or `not measured`
+    gate: str | None  # the thresholds, as a condition on `events`
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]
+    below: list[Hit]
+    not_measured: list[Hit]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    case_id: str
+    label: str
+    nearest_case: str
+    nearest_label: str
+    divergence: float
+    probable_label: str
+    probability: float
+    close_match: bool
+    average_precision: float | None  # None if no other patient has its label
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    label: str
+    n_cases: int
+    accuracy: float  # of the nearest neighbour
+    balanced_accuracy: float
+    mean_average_precision: float | None
+    vote_accuracy: float  # of the most probable label
+    calibration_error: float | None  # among the cases with a close match
+    no_close_match: float  # the share of cases
+    confusion: list[dict[str, Any]]
+    calibration: list[dict[str, float]]
+    cases: list[HeldOut]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,11 @@ FROM stored.audit a LEFT JOIN stored.samples s USING (key);
 -- FINE
 
 CREATE OR REPLACE VIEW indexes AS
-SELECT index_id, panel_id, transform, population, markers, n_samples, bandwidth, version
+SELECT
+    index_id, panel_id, transform, population, markers, n_samples, bandwidth,
+    CASE WHEN common IS NULL THEN 'even' ELSE 'rare' END AS weighting,
+    (SELECT nullif(max(value), '') FROM stored.settings WHERE name = 'batch_column') AS corrected_for,
+    version
 FROM stored.indexes
 JOIN (SELECT index_id, count(*) AS n_samples FROM stored.members GROUP BY ALL) USING (index_id);
 
@@ -191,7 +195,7 @@ JOIN stored.indexes i ON i.index_id = a.index_id
 LEFT JOIN known ON known.index_id = a.index_id AND known.key = a.key AND known.neighbor_key = b.key;
 
 CREATE OR REPLACE VIEW embedding AS
-SELECT index_id, population, sample_id, x, y
+SELECT index_id, population, sample_id, x, y, cluster
 FROM stored.members JOIN stored.indexes USING (index_id) JOIN stored.samples USING (key);
 
 -- Events. No path is stored in a view, so that the folder can be moved or copied. A connection

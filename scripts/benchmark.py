@@ -7,7 +7,9 @@ from pathlib import Path
 
 from benchmarks.tools import DATA
 
-NAMES = sorted({p.stem for p in Path(__file__).parent.glob("benchmarks/[a-z]*.py")} - {"tools"})
+NAMES = sorted(
+    {p.stem for p in Path(__file__).parent.glob("benchmarks/[a-z]*.py")} - {"tools", "cohorts"}
+)
 
 if __name__ == "__main__":
     if set(sys.argv[1:]) - set(NAMES) or not DATA.is_dir():

@@ -2,7 +2,7 @@
 
 import typer
 
-from cytoarchive.cli import classif1, demo, gate, intake, search, upkeep
+from cytoarchive.cli import batch, classif1, demo, gate, intake, search, upkeep
 
 app = typer.Typer(
     help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
@@ -20,10 +20,14 @@ for command in (
     intake.annotate,
     search.lookup,
     search.similar,
+    search.find,
+    search.evaluate,
     search.sql,
     search.map,
     upkeep.info,
     upkeep.markers,
+    search.thresholds,
+    search.diagnoses,
     upkeep.correct,
     upkeep.export,
     upkeep.remove,
@@ -32,3 +36,4 @@ for command in (
     app.command()(command)
 app.add_typer(gate.app, name="gate")
 app.add_typer(classif1.app, name="classif1")
+app.add_typer(batch.app, name="batch")

@@ -55,5 +55,5 @@ def archive(folder: Path) -> "Archive":
 
 def rules(typed: list[str] | None) -> dict[str, str]:
     if odd := [rule for rule in typed or () if "=" not in rule]:
-        raise InputError(f"'{odd[0]}' is not a rule such as FL1-H=CD45")
+        raise InputError(f"'{odd[0]}' is not a rule: it has no =")
     return {name: marker for name, _, marker in (rule.rpartition("=") for rule in typed or ())}

@@ -12,21 +12,11 @@ from typing import Any
 import typer
 
 from cytoarchive.cli.options import Format
-from cytoarchive.formats.rows import to_json, write_csv, write_json
-from cytoarchive.results import Matches, PartlyRefused, Report
+from cytoarchive.formats.rows import write_csv, write_json
+from cytoarchive.results import PartlyRefused, Report
 
 TABLE_ROWS = 1000
 MOST_LISTED = 10  # skipped and duplicate files
-REPORTED = [
-    "population",
-    "count",
-    "denominator",
-    "percent",
-    "ci_low",
-    "ci_high",
-    "lod_pct",
-    "mrd_status",
-]
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # could drive the terminal
 
 
@@ -73,29 +63,6 @@ def show_rows(names: Sequence[str], rows: Iterable[Sequence[Any]], format: Forma
 def show_records(records: Sequence[Mapping[str, Any]], format: Format = Format.table) -> None:
     if records or format is Format.json:
         show_rows([*records[0]] if records else [], ([*r.values()] for r in records), format)
-
-
-def show_matches(matches: Matches, format: Format) -> None:
-    warn(matches.warnings)
-    if format is Format.json:
-        print(to_json(asdict(matches), indent=2))
-        return
-    rows = [asdict(neighbor) for neighbor in matches.neighbors]
-    for row in rows if format is Format.table else ():
-        archived, related = row.pop("archived"), row.pop("same_patient")
-        row[""] = "this file" if archived else "same patient" if related else ""
-    show_records(rows, format)
-    if format is Format.table and matches.diagnoses:
-        print()
-        show_records(
-            [asdict(d) | {"probability": round(d.probability, 3)} for d in matches.diagnoses]
-        )
-    if format is Format.table and matches.populations:
-        print()
-        show_records([{name: row[name] for name in REPORTED} for row in matches.populations])
-    if format is Format.table and matches.calls:
-        print()
-        show_records(matches.calls)
 
 
 def run_and_report(work: Callable[[], Report], format: Format) -> None:

@@ -1,14 +1,21 @@
 """Commands that ask the archive something."""
 
 import sys
+from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cytoarchive.cli import options as o
-from cytoarchive.cli.output import show_matches, show_rows, warn
+from cytoarchive.cli.matches import show_evaluation, show_matches
+from cytoarchive.cli.output import say, show_records, show_rows, warn
 
 K = Annotated[int, o.option("How many neighbours to list.  [default: 10]", "N", "-k")]
 Exact = Annotated[bool, o.option("Compare with every sample, not a shortlist.", None, "--exact")]
+Why = Annotated[
+    bool, o.option("Give the reasons for each neighbour, not only the first.", None, "--why")
+]
+Plot = Annotated[Path | None, o.option("Overlay the nearest five: .png, .svg or .pdf.", "FILE")]
 
 
 def lookup(
@@ -26,6 +33,11 @@ def lookup(
     gate: Annotated[
         Path | None, o.option("Its own labels or gates, for --population.", "FILE")
     ] = None,
+    batch: Annotated[
+        str | None, o.option("Its value of the column that is corrected for; or none.", "VALUE")
+    ] = None,
+    why: Why = False,
+    plot: Plot = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Find the nearest cases to a new sample, storing nothing."""
@@ -38,8 +50,10 @@ def lookup(
         spillover=spillover,
         markers=o.rules(markers),
         gate=gate,
+        batch=batch,
+        plot=plot,
     )
-    show_matches(matches, format)
+    show_matches(matches, format, k if why else 1)
 
 
 def similar(
@@ -49,11 +63,94 @@ def similar(
     where: o.Where = None,
     population: o.Population = "all",
     exact: Exact = False,
+    why: Why = False,
+    plot: Plot = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Find the nearest cases to an archived sample or case."""
-    matches = o.archive(folder).similar(id, k=k, where=where, population=population, exact=exact)
-    show_matches(matches, format)
+    matches = o.archive(folder).similar(
+        id, k=k, where=where, population=population, exact=exact, plot=plot
+    )
+    show_matches(matches, format, k if why else 1)
+
+
+def find(
+    folder: o.Folder,
+    phenotype: Annotated[str, o.argument("Such as 'CD19+ CD10+ CD45dim CD34>500'.", "PHENOTYPE")],
+    min_percent: Annotated[float, o.option("The least that counts.  [default: 1]", "X")] = 1,
+    of: Annotated[
+        str | None, o.option("The denominator: a phenotype or a population.", "PHENOTYPE")
+    ] = None,
+    where: o.Where = None,
+    thresholds: Annotated[
+        list[str] | None,
+        o.option("CD19=500 or CD45dim=8000; may be repeated.", "MARKER=X", "--threshold"),
+    ] = None,
+    everyone: Annotated[
+        bool, o.option("List those below and those not measured too.", None, "--all")
+    ] = False,
+    format: o.Output = o.Format.table,
+) -> None:
+    """Find the cases with a population of some phenotype."""
+    found = o.archive(folder).find(
+        phenotype, min_percent=min_percent, of=of, where=where, thresholds=o.rules(thresholds)
+    )
+    rows = [asdict(hit) for hit in found.hits + everyone * (found.below + found.not_measured)]
+    for row in rows if format is o.Format.table else ():
+        del row["gate"]
+    show_records(rows, format)
+    measured = found.hits + found.below
+    say(f"{len(found.hits):,} of {len(measured):,} samples have {min_percent:g}% or more")
+    for gate, n in Counter(hit.gate for hit in measured).most_common(5):
+        say(f"gate, in {n:,} samples: {gate}")
+    warn(found.warnings)
+
+
+def thresholds(
+    folder: o.Folder,
+    rules: Annotated[
+        list[str] | None,
+        o.argument("CD19=500, CD45dim=8000 or CD38bright=30000; empty to undo.", "[RULE...]"),
+    ] = None,
+    panel: Annotated[str | None, o.option("Only this panel; `info` lists them.", "ID")] = None,
+    format: o.Output = o.Format.table,
+) -> None:
+    """Show where markers turn positive, dim and bright, or set that."""
+    archive = o.archive(folder)
+    if rules:
+        archive.set_thresholds(o.rules(rules), panel=panel)
+    show_records([row for row in archive.thresholds() if panel in (None, row["panel_id"])], format)
+
+
+def diagnoses(
+    folder: o.Folder,
+    rules: Annotated[
+        list[str] | None, o.argument("SYNONYM=DIAGNOSIS; empty to undo.", "[RULE...]")
+    ] = None,
+    format: o.Output = o.Format.table,
+) -> None:
+    """Show what each diagnosis votes as, or map synonyms."""
+    archive = o.archive(folder)
+    if rules:
+        archive.set_synonyms(o.rules(rules))
+    show_records(archive.diagnoses().to_pylist(), format)
+
+
+def evaluate(
+    folder: o.Folder,
+    label: Annotated[
+        str, o.option("A column of `cohort`.  [default: diagnosis]", "COLUMN")
+    ] = "diagnosis",
+    where: o.Where = None,
+    population: o.Population = "all",
+    exact: Exact = False,
+    format: o.Output = o.Format.table,
+) -> None:
+    """Hold out each patient, and score the search on a label."""
+    archive = o.archive(folder)
+    show_evaluation(
+        archive.evaluate(label, where=where, population=population, exact=exact), format
+    )
 
 
 def sql(
@@ -70,13 +167,20 @@ def map(
     folder: o.Folder,
     output: Annotated[Path, o.option("A .png, .svg or .pdf file.", "FILE", "-o", "--output")],
     color: Annotated[
-        str, o.option("A column of `cohort`.  [default: diagnosis]", "COLUMN")
+        str, o.option("A column of `cohort`, or cluster.  [default: diagnosis]", "COLUMN")
     ] = "diagnosis",
     population: o.Population = "all",
     panel: Annotated[str | None, o.option("Only this panel; `info` lists them.", "ID")] = None,
     where: o.Where = None,
+    place: Annotated[
+        list[Path] | None, o.option("A new file to mark; may be repeated.", "FILE")
+    ] = None,
 ) -> None:
     """Draw the FINE map, where alike samples lie together."""
     archive = o.archive(folder)
-    warn(archive.map(output, color=color, population=population, panel=panel, where=where))
+    warn(
+        archive.map(
+            output, color=color, population=population, panel=panel, where=where, place=place or ()
+        )
+    )
     print(output)

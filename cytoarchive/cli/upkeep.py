@@ -137,7 +137,12 @@ def reindex(
     bandwidth: Annotated[
         str | None, o.option("In pooled SDs, or maximal for the FINE paper's rule.", "WIDTH")
     ] = None,
+    weighting: Annotated[
+        str | None, o.option("Whether rare events weigh more.", "rare|even")
+    ] = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Rebuild everything that is derived from the originals."""
-    run_and_report(lambda: o.archive(folder).reindex(bandwidth=bandwidth), format)
+    run_and_report(
+        lambda: o.archive(folder).reindex(bandwidth=bandwidth, weighting=weighting), format
+    )

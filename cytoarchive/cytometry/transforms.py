@@ -20,6 +20,7 @@ LOGICLE = {"w": 0.5, "m": 4.5, "a": 0}
 USUAL_RANGES = (2**18, 2**20, 2**22, 2**24, 2**32)
 FINAL_BELOW = 32  # no transform in use gives more; no stained raw sample stays under it
 CHANNEL_NUMBERS = 1024
+RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,42 @@ class Scale:
                 scaled[finite] = logicle(linear[finite].astype(float), None, t=self.top, **LOGICLE)
             return scaled
         return linear / np.float32(self.top)
+
+    def linear(self, scaled: float) -> float:
+        if self.function == "logicle":
+            from flowutils.transforms import logicle_inverse
+
+            return float(logicle_inverse(np.array([scaled]), None, t=self.top, **LOGICLE)[0])
+        return self.top * (share_of_range(scaled) if self.function == "arcsinh" else scaled)
+
+    def limits(self, scaled: NDArray) -> tuple[float, float]:
+        """Of a plot's axis: the instrument's range, or else that of the values."""
+        finite = scaled[np.isfinite(scaled)]
+        low, high = np.percentile(finite, [0.1, 99.9]).tolist() if len(finite) else (0, 1)
+        if self.function != "none":
+            low, high = min(low, 0), 1 if high > 0.25 or self.function != "linear" else high
+        margin = 0.03 * (high - low) or 1
+        return low - margin, high + margin
+
+    def ticks(self, low: float, high: float) -> dict[float, str]:
+        """Labels by position: decades for a stain, and round numbers for the rest."""
+        if self.function in ("linear", "none"):
+            unit = 10 ** np.floor(np.log10((high - low) * self.top / 5))
+            step = next(n * unit for n in (1, 2, 5, 10) if (high - low) * self.top / n / unit <= 6)
+            values = np.arange(np.ceil(low * self.top / step), high * self.top / step) * step
+            return {float(v / self.top): _thousands(v + 0.0) for v in values}
+        ticks = {float(self(np.zeros(1, np.float32))[0]): "0"}
+        for sign, prefix in ((1, ""), (-1, "−")):
+            for power in range(11):
+                at = float(self(np.array([sign * 10.0**power], np.float32))[0])
+                if low < at < high and min(abs(at - other) for other in ticks) > 0.09:
+                    ticks[at] = f"{prefix}10{str(power).translate(RAISED)}"
+        return ticks
+
+
+def _thousands(value: float) -> str:
+    size, letter = (1e6, "M") if abs(value) >= 1e6 else (1e3, "K") if abs(value) >= 1e4 else (1, "")
+    return f"{value / size:.6g}{letter}"
 
 
 def scale_for(kind: Kind, top: float, transform: Transform) -> Scale:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cytoarchive.fine.rarity import Rarity
 from cytoarchive.fine.sketch import Cloud, Sketch
 from cytoarchive.kernel import kernel_sum
 
@@ -27,11 +28,27 @@ class Space:
 
     unit: NDArray  # (d,): each channel's pooled SD
     bandwidth: Bandwidth
+    rarity: Rarity | None = None  # None: every event weighs the same
+
+    def marginal(self, channels: list[int]) -> "Space":
+        rarity = self.rarity and self.rarity.marginal(channels)
+        return Space(self.unit[channels], self.bandwidth, rarity)
+
+    def weighed(self, cloud: Cloud) -> Cloud:
+        return self.rarity.weighed(cloud) if self.rarity else cloud
+
+    def weights_at(self, points: NDArray) -> NDArray:
+        return self.rarity.at(points) if self.rarity else np.ones(len(points), np.float32)
+
+    @property
+    def width(self) -> float:
+        """In pooled SDs; about that, where each sample has its own."""
+        return 0.5 if self.bandwidth == "maximal" else self.bandwidth
 
     @cached_property
     def floor(self) -> float:
         """FLOOR times the typical density of smoothed standard normal events."""
-        spread = 1 + (0.5 if self.bandwidth == "maximal" else self.bandwidth) ** 2
+        spread = 1 + self.width**2
         return FLOOR * math.exp(-len(self.unit) / 2 * (math.log(spread) + 1 / spread))
 
 
@@ -39,7 +56,8 @@ class Density:
     """A sample's KDE, over channels in pooled SDs and without the common factor (2π)^(-d/2)."""
 
     def __init__(self, sketch: Sketch, space: Space) -> None:
-        self.probes, self._centres, self._floor = sketch.probes, sketch.centres, space.floor
+        self.sketch, self._floor = sketch, space.floor
+        self.probes, self._centres = space.weighed(sketch.probes), space.weighed(sketch.centres)
         if space.bandwidth == "maximal":
             spread = np.sqrt(sketch.centres.variance() + sketch.residual)
             width = np.maximum(maximal_smoothing(spread, sketch.n_events), NARROWEST * space.unit)

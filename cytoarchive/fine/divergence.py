@@ -19,9 +19,12 @@ def divergences(one: Density, others: Sequence[Density]) -> NDArray:
     return np.maximum(towards + away, 0)
 
 
-def divergence_matrix(densities: Sequence[Density]) -> NDArray:
-    """Between every two samples."""
-    probes = [density.probes for density in densities]
-    mean_logs = np.array(spread(lambda density: density.mean_logs(probes), densities))
-    directed = np.diag(mean_logs) - mean_logs
-    return np.maximum(directed + directed.T, 0)
+def divergence_matrix(densities: Sequence[Density], first: int | None = None) -> NDArray:
+    """Between every two samples, or from each of the first few to every one."""
+    probes, n = [density.probes for density in densities], first or len(densities)
+    rows = spread(
+        lambda i: densities[i].mean_logs(probes[: None if i < n else n]), range(len(probes))
+    )
+    own = np.array([density.own_mean_log for density in densities])
+    towards, away = own - np.array(rows[:n]), own[:n] - np.array([row[:n] for row in rows])
+    return np.maximum(towards + away.T, 0)

@@ -45,12 +45,12 @@ class Signatures:
         return cls(np.vstack([p.shares for p in parts]), np.vstack([p.logs for p in parts]))
 
 
-def fit_codebook(sketches: Sequence[Sketch], space: Space) -> NDArray:
+def fit_codebook(sketches: Sequence[Sketch], unit: NDArray) -> NDArray:
     """k-means centres for the samples together. Rare regions count by their sketches' points."""
     rng = np.random.default_rng(0)
     points = np.concatenate([s.probes.points[s.probes.weights > 0] for s in sketches])
     points = points[rng.permutation(len(points))[:CODEBOOK_POINTS]]
-    return quantise(points, CODEBOOK_SIZE, space.unit, rng, CODEBOOK_ROUNDS).points
+    return quantise(points, CODEBOOK_SIZE, unit, rng, CODEBOOK_ROUNDS).points
 
 
 def signature(density: Density, codebook: NDArray, space: Space) -> tuple[Signatures, float]:
@@ -58,5 +58,14 @@ def signature(density: Density, codebook: NDArray, space: Space) -> tuple[Signat
     centre, squared = nearest(density.probes.points, codebook, space.unit)
     shares = np.bincount(centre, density.probes.weights, len(codebook))
     logs = density.log_at(codebook) - np.log(space.floor)  # small numbers keep float32's digits
-    misfit = float(density.probes.weights @ squared)
+    misfit = float(density.sketch.probes.weights @ squared)
     return Signatures(np.array([shares], np.float32), np.array([logs], np.float32)), misfit
+
+
+def carried_over(shares: NDArray, codebook: NDArray, space: Space) -> Signatures:
+    """Rough signatures from shares alone, for another space or fewer channels than their own."""
+    scaled = codebook / space.unit
+    squares = ((scaled[:, None] - scaled) ** 2).sum(axis=2)
+    kernel = np.exp(-0.5 * (squares / space.width**2).clip(max=50)) / space.width ** len(space.unit)
+    shares = shares / shares.sum(axis=1, keepdims=True)
+    return Signatures(shares, np.log1p(shares @ (kernel / space.floor).astype(np.float32)))

@@ -23,6 +23,9 @@ class Cloud:
     points: NDArray  # (n, d)
     weights: NDArray  # (n,), summing to 1
 
+    def marginal(self, channels: list[int]) -> "Cloud":
+        return Cloud(self.points[:, channels], self.weights)
+
     def variance(self) -> NDArray:
         deviations = self.points - self.weights.astype(float) @ self.points
         return self.weights @ deviations**2
@@ -40,9 +43,7 @@ class Sketch:
     n_events: int  # behind the centres
 
     def marginal(self, channels: list[int]) -> "Sketch":
-        centres, probes = (
-            Cloud(c.points[:, channels], c.weights) for c in (self.centres, self.probes)
-        )
+        centres, probes = self.centres.marginal(channels), self.probes.marginal(channels)
         return Sketch(centres, probes, self.residual[channels], self.n_events)
 
     def to_array(self) -> NDArray:

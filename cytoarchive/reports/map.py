@@ -8,11 +8,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from cytoarchive.errors import InputError, listed, one_of
+from cytoarchive.errors import listed
 from cytoarchive.reports.figures import COLORS, GREY, figure_at
-from cytoarchive.store.query import sandbox, selected
-from cytoarchive.store.sql import literal, quoted, records, types
-from cytoarchive.store.store import Store
 
 SHAPES = "os^Dv"  # they repeat the difference between colours
 MOST_GROUPS = 14
@@ -21,45 +18,23 @@ MOST_PANELS = 6
 Point = dict[str, Any]
 
 
-def draw_map(
-    store: Store, path: Path, color: str, population: str, panel: str | None, where: str | None
-) -> list[str]:
-    """One plot for each of the largest indexes. Returns any warnings."""
-    indexes = _points(store, color, population, panel, where)
+def draw_map(path: Path, indexes: list[list[Point]], color: str, new: list[Point]) -> list[str]:
+    """One plot for each of the largest indexes, and those of `new` first. Returns any warnings."""
+    wanted = {point["index_id"] for point in new}
+    indexes = sorted(indexes, key=lambda points: points[0]["index_id"] not in wanted)
     shown = indexes[:MOST_PANELS]
     across = min(len(shown), 2)
     down = -(-len(shown) // across)
     with figure_at(path, 8 * across, 5.8 * down) as figure:
         for n, points in enumerate(shown, 1):
-            _plot(figure.add_subplot(down, across, n), points, color)
+            _plot(axes := figure.add_subplot(down, across, n), points, color)
+            for own in (own for own in new if own["index_id"] == points[0]["index_id"]):
+                axes.scatter(own["x"], own["y"], 260, "gold", marker="*", edgecolors="black")
+                axes.annotate(own["name"], (own["x"], own["y"]), (9, 6), textcoords="offset points")
     left = [points[0]["panel_id"] for points in indexes[MOST_PANELS:]]
     return (
         [f"smaller panels were left out ({listed(left)}); choose one with --panel"] if left else []
     )
-
-
-def _points(
-    store: Store, color: str, population: str, panel: str | None, where: str | None
-) -> list[list[Point]]:
-    with sandbox(store) as db:
-        one_of("column", color, types(db, "cohort"))
-        points = records(
-            db,
-            f"""SELECT index_id, panel_id, markers, sample_id, x, y, value
-            FROM embedding JOIN indexes USING (index_id, population)
-            JOIN (SELECT sample_id, {quoted(color)} AS value FROM cohort) USING (sample_id)
-            WHERE lower(population) = lower({literal(population)}) ORDER BY index_id, sample_id""",
-        )
-    meeting = None if where is None else {sample for sample, _ in selected(store, where)}
-    indexes: dict[str, list[Point]] = {}
-    for point in points:
-        if panel in (None, point["panel_id"]) and (
-            meeting is None or point["sample_id"] in meeting
-        ):
-            indexes.setdefault(point["index_id"], []).append(point)
-    if not indexes:
-        raise InputError("no indexed sample is selected, so there is nothing to map")
-    return sorted(indexes.values(), key=len, reverse=True)
 
 
 def _plot(axes: Axes, points: list[Point], color: str) -> None:
@@ -71,7 +46,11 @@ def _plot(axes: Axes, points: list[Point], color: str) -> None:
 
     known = [point for point in points if point["value"] is not None]
     counts = Counter(str(point["value"]) for point in known)
-    if len(counts) > len(COLORS) and isinstance(known[0]["value"], int | float):
+    if (
+        len(counts) > len(COLORS)
+        and isinstance(known[0]["value"], int | float)
+        and color != "cluster"
+    ):
         drawn = scatter(known, c=[point["value"] for point in known], cmap="viridis")
         axes.figure.colorbar(drawn, label=color, shrink=0.7)
         groups = []

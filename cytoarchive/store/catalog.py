@@ -1,9 +1,11 @@
 """Open `catalog.duckdb`, briefly and in turn: DuckDB admits one writer, or else readers."""
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
@@ -16,6 +18,7 @@ CATALOG = "catalog.duckdb"
 MIGRATIONS = sorted(SCHEMA.glob("[0-9]*.sql"))
 FORMAT = len(MIGRATIONS)
 READABLE_BY = "v1.0.0"  # laboratories keep data for ten years, and open it from R
+HEADER = 3 * 4096  # bytes
 WAIT = 30  # seconds; a connection is held for a fraction of one
 FOREIGN_WAIT = 5  # for a program that does not queue, such as DuckDB's own shell
 
@@ -77,10 +80,20 @@ class Catalog:
             except (duckdb.IOException, duckdb.FatalException) as error:
                 raise StoreError(f"{self.path}: {error}") from error
 
+    def stamp(self) -> tuple[object, ...]:
+        """Differs after every commit, which counts up in the file's header or lengthens its log."""
+        try:
+            with self.path.open("rb") as file:
+                status, header = os.fstat(file.fileno()), file.read(HEADER)
+            with suppress(FileNotFoundError):
+                header += b"%d" % self.path.with_suffix(".duckdb.wal").stat().st_size
+        except OSError as error:
+            raise StoreError(f"{self.path}: {error.strerror}") from None
+        return status.st_ino, status.st_mtime_ns, status.st_size, hash(header)
+
     def format(self) -> int:
         try:
-            with self.opened() as db:
-                version = column(db, "SELECT max(version) FROM stored.migrations")[0]
+            version = _version(self, self.stamp())
         except duckdb.CatalogException:
             raise StoreError(f"{self.path}: it is not a cytoarchive catalog") from None
         if version > FORMAT:
@@ -88,4 +101,10 @@ class Catalog:
                 f"{self.folder}: it has format {version}, and this release reads up to format "
                 f"{FORMAT}; upgrade cytoarchive"
             )
-        return int(version)
+        return version
+
+
+@lru_cache(8)
+def _version(catalog: Catalog, stamp: object) -> int:
+    with catalog.opened() as db:
+        return column(db, "SELECT max(version) FROM stored.migrations")[0]

@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import StoreError
-from cytoarchive.fine.density import Bandwidth, Space
+from cytoarchive.fine.batch import Correction
+from cytoarchive.fine.density import DEFAULT_BANDWIDTH, Bandwidth, Space
+from cytoarchive.fine.rarity import Rarity
 from cytoarchive.fine.signature import Signatures
-from cytoarchive.fine.sketch import Sketch
-from cytoarchive.store.sql import Db, literal, records
+from cytoarchive.fine.sketch import Cloud, Sketch
+from cytoarchive.store.sql import Db, literal, records, setting
 
 ALL = "all"  # the population of every event
 K = 10  # neighbours kept for each sample
+WEIGHTINGS = ("rare", "even")
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,42 @@ class Arrival:
 
 
 @dataclass(frozen=True)
+class Method:
+    """How the archive's indexes are fitted."""
+
+    bandwidth: Bandwidth
+    weighting: str
+
+    @classmethod
+    def load(cls, db: Db) -> "Method":
+        bandwidth = parse_bandwidth(setting(db, "bandwidth") or str(DEFAULT_BANDWIDTH))
+        return cls(bandwidth, setting(db, "weighting") or WEIGHTINGS[0])
+
+
+@dataclass(frozen=True)
+class Batches:
+    """An index's corrections. The batch that the others are moved onto has a size but none."""
+
+    sizes: dict[str, int] = field(default_factory=dict)  # the samples that could be fitted on
+    corrections: dict[str, Correction] = field(default_factory=dict)
+
+    def corrected(self, sketch: Sketch, batch: str | None) -> Sketch:
+        return self.corrections[batch](sketch) if batch in self.corrections else sketch
+
+
+@dataclass(frozen=True)
 class Index:
     scope: Scope
     space: Space
     codebook: NDArray
     n_fitted: int
     stray_from: float
+    batches: Batches
 
     def row(self) -> dict[str, Any]:
-        bandwidth, unit = str(self.space.bandwidth), self.space.unit
-        version = hashlib.sha256(bandwidth.encode() + unit.tobytes() + self.codebook.tobytes())
+        bandwidth, unit, rarity = str(self.space.bandwidth), self.space.unit, self.space.rarity
+        fitted = [unit, self.codebook, *([rarity.common.weights] if rarity else [])]
+        version = hashlib.sha256(bandwidth.encode() + b"".join(part.tobytes() for part in fitted))
         return {
             **vars(self.scope),
             "index_id": self.scope.id,
@@ -59,13 +88,21 @@ class Index:
             "codebook": self.codebook.ravel(),
             "n_fitted": self.n_fitted,
             "stray_from": self.stray_from,
+            "common": rarity and rarity.common.weights,
+            "rarity_floor": rarity and rarity.floor,
         }
+
+    def correction_rows(self) -> list[dict[str, Any]]:
+        arrays = {batch: own.to_array() for batch, own in self.batches.corrections.items()}
+        return [
+            {"index_id": self.scope.id, "batch": batch, "n_fitted": n}
+            | {"correction": arrays.get(batch)}
+            for batch, n in self.batches.sizes.items()
+        ]
 
 
 @dataclass(frozen=True)
 class Members:
-    """In the order of their keys."""
-
     keys: list[str]
     sketch_files: list[str]
     signatures: Signatures
@@ -77,17 +114,27 @@ def parse_bandwidth(text: str) -> Bandwidth:
     return "maximal" if text == "maximal" else float(text)
 
 
-def load_indexes(db: Db) -> dict[Scope, Index]:
-    indexes = {}
-    for row in records(db, "FROM stored.indexes ORDER BY index_id"):
+def load_indexes(db: Db, where: str = "true") -> dict[Scope, Index]:
+    indexes, corrections = {}, records(db, "FROM stored.corrections ORDER BY batch")
+    for row in records(db, f"FROM stored.indexes WHERE {where} ORDER BY index_id"):
         scope = Scope(row["panel_id"], row["transform"], row["population"], tuple(row["markers"]))
-        space = Space(np.array(row["unit"], np.float32), parse_bandwidth(row["bandwidth"]))
-        codebook = np.array(row["codebook"], np.float32).reshape(-1, len(space.unit))
-        indexes[scope] = Index(scope, space, codebook, row["n_fitted"], row["stray_from"])
+        unit, rarity, batches = np.array(row["unit"], np.float32), None, Batches()
+        codebook = np.array(row["codebook"], np.float32).reshape(-1, len(unit))
+        if row["common"]:
+            common = Cloud(codebook, np.array(row["common"], np.float32))
+            rarity = Rarity(common, unit, row["rarity_floor"])
+        for own in (own for own in corrections if own["index_id"] == scope.id):
+            batches.sizes[own["batch"]] = own["n_fitted"]
+            if own["correction"]:
+                array = np.array(own["correction"], np.float32)
+                batches.corrections[own["batch"]] = Correction.from_array(array, len(unit))
+        space = Space(unit, parse_bandwidth(row["bandwidth"]), rarity)
+        indexes[scope] = Index(scope, space, codebook, row["n_fitted"], row["stray_from"], batches)
     return indexes
 
 
 def load_members(db: Db, scope: Scope) -> Members:
+    """In the order of their keys."""
     rows = f"FROM stored.members WHERE index_id = {literal(scope.id)}"
     found = db.execute(
         f"SELECT key, sketch_file, landmark, misfit, shares, logs {rows}"

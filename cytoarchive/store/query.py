@@ -11,7 +11,7 @@ import duckdb
 
 from cytoarchive.errors import QueryError
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.sql import Db, literal
+from cytoarchive.store.sql import Db, literal, types
 from cytoarchive.store.store import Store
 
 if TYPE_CHECKING:
@@ -41,6 +41,11 @@ def rows(store: Store, query: str, parameters: Parameters = None) -> Iterator[Ro
         _check(db, query)
         names = [column[0] for column in db.execute(query, parameters).description]
         yield names, chain.from_iterable(iter(lambda: db.fetchmany(2048), []))
+
+
+def columns(store: Store, view: str) -> dict[str, str]:
+    with store.reading() as db:
+        return types(db, view)
 
 
 def selected(store: Store, where: str) -> list[tuple[str | None, str]]:

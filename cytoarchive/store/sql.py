@@ -38,6 +38,10 @@ def records(db: Db, query: str) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
+def setting(db: Db, name: str) -> str | None:
+    return next(iter(column(db, f"SELECT value FROM stored.settings WHERE name = '{name}'")), None)
+
+
 def types(db: Db, table: str) -> dict[str, str]:
     """Each column's SQL type."""
     return {row[0]: row[1] for row in db.execute(f"DESCRIBE {table}").fetchall()}

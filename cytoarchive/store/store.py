@@ -85,7 +85,3 @@ class Store:
             fresh.replace(self.catalog.path)
             sync(self.folder)
             change.settle()
-
-
-def setting(db: Db, name: str) -> str | None:
-    return next(iter(column(db, f"SELECT value FROM stored.settings WHERE name = '{name}'")), None)

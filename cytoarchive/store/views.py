@@ -1,6 +1,7 @@
 """Fill in `schema/views.sql` for the columns that the archive has now."""
 
 import math
+import re
 import zlib
 from pathlib import Path
 from string import Template
@@ -12,6 +13,13 @@ from cytoarchive.store import sql
 from cytoarchive.store.sql import SCHEMA, Db, column, literal, quoted
 
 NO_EVENTS = "events/none.parquet"
+SCRIPTS = ("views.sql", "diagnoses.sql")
+# Headers, without spaces, that describe the specimen; `outcome` and the like describe the future.
+STATE = re.compile(
+    r"(disease|sample|specimen|marrow|clinical|treatment|remission)?(status|state|phase)|(sample|specimen)type|visit|indication"
+)
+REMISSION = re.compile(r"(in|is)?remission")
+MRD = re.compile(r"mrd(status|result)?")
 # A gate has its columns even while it applies to no sample.
 POPULATIONS = """
     SELECT max(population), max(name), bool_or(class IS NOT NULL), bool_or(source = 'SVM') FROM (
@@ -43,7 +51,8 @@ def create_views(db: Db, folder: Path) -> None:
             members |= {f"{name}_decision": "FLOAT"} if trained else {}
     types = {"event": "BIGINT"} | dict.fromkeys(channels.values(), "FLOAT") | members
     numeric = numeric_columns(db)
-    text = Template((SCHEMA / "views.sql").read_text(encoding="utf-8")).substitute(
+    scripts = ((SCHEMA / name).read_text(encoding="utf-8") for name in SCRIPTS)
+    text = Template("\n".join(scripts)).substitute(
         no_events=NO_EVENTS,
         sheet_features=", ".join(map(literal, numeric)),
         sheet_values=", ".join(f"{quoted(name)}::DOUBLE" for name in numeric),
@@ -53,6 +62,7 @@ def create_views(db: Db, folder: Path) -> None:
         percents=_percents(populations),
         **_scales(list(channels.values())),
         **_logicle(),
+        **_states(list(sql.types(db, "stored.cases"))),
         top_per_cofactor=TOP_PER_COFACTOR,
     )
     db.execute(f"SET VARIABLE event_files = map {{'': {literal(folder / NO_EVENTS)}}}")
@@ -69,6 +79,17 @@ def call_columns(name: str) -> dict[str, str]:
     """A classifier's columns in `cohort`, each with its column of `stored.calls`."""
     return {name: "call"} | {
         f"{name}_{part}": part for part in ("coincidence", "votes", "learning")
+    }
+
+
+def _states(headers: list[str]) -> dict[str, str]:
+    def named(pattern: re.Pattern[str]) -> list[str]:
+        return [quoted(h) for h in headers if pattern.fullmatch(re.sub(r"[\W_]", "", h.lower()))]
+
+    said = named(STATE) + [f"'mrd ' || {name}" for name in named(MRD)]
+    return {
+        "state_columns": "".join(f", {text}" for text in said),
+        "remission_column": next(iter(named(REMISSION)), "NULL"),
     }
 
 

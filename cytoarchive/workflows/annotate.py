@@ -8,14 +8,16 @@ from pathlib import Path
 from cytoarchive.errors import InputError, listed, reading
 from cytoarchive.formats.columns import CLEAR, Column
 from cytoarchive.formats.sheet import KNOWN, Sheet
+from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report
 from cytoarchive.store.change import Change
 from cytoarchive.store.files import original_name, sha256
 from cytoarchive.store.metadata import CASES, TUBES, ensure_rows, update
 from cytoarchive.store.namespace import check_sheet_columns
-from cytoarchive.store.sql import Db, types
-from cytoarchive.store.store import Store, setting
+from cytoarchive.store.sql import Db, setting, types
+from cytoarchive.store.store import Store
 from cytoarchive.workflows.discover import Names, ambiguous
+from cytoarchive.workflows.indexing.batches import follow_batches
 from cytoarchive.workflows.regroup import regroup, rename
 
 Groups = dict[str, list[int]]  # a case or sample -> its rows
@@ -31,13 +33,14 @@ class Link:
     sample_id: str | None = None  # None: the sample's present id
 
 
-def annotate(store: Store, sheet: Sheet) -> Report:
+def annotate(store: Store, sheet: Sheet, progress: Progress) -> Report:
     with store.changing() as change:
         with store.reading() as db:
             tube_columns = check_sheet(db, sheet)
             links, outcomes = _link(db, sheet)
         with change.commit() as db:
             warnings = apply_sheet(change, db, sheet, links, tube_columns)
+        follow_batches(store, change, progress)
     done = [
         Outcome(f"row {sheet.rows[row]}", "annotated") for row in sorted({k.row for k in links})
     ]

@@ -8,14 +8,13 @@ from typing import Any
 from cytoarchive.cytometry.channels import Channel
 from cytoarchive.cytometry.detectors import fold
 from cytoarchive.cytometry.markers import Rules, rule_keys
-from cytoarchive.errors import InputError, listed, unknown
+from cytoarchive.errors import InputError, listed, one_of, unknown
 from cytoarchive.fine.density import Bandwidth
 from cytoarchive.progress import Progress
 from cytoarchive.results import Report
-from cytoarchive.store.indexes import parse_bandwidth
-from cytoarchive.store.sql import among
+from cytoarchive.store.indexes import WEIGHTINGS, Method, parse_bandwidth
+from cytoarchive.store.sql import Db, among
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.index import archive_bandwidth
 from cytoarchive.workflows.rebuild import rebuilding
 from cytoarchive.workflows.recipe import marker_rules
 from cytoarchive.workflows.selection import Selection
@@ -60,12 +59,23 @@ def set_markers(
         return rebuild.commit()
 
 
-def reindex(store: Store, bandwidth: float | str | None, progress: Progress) -> Report:
+def reindex(
+    store: Store, bandwidth: float | str | None, weighting: str | None, progress: Progress
+) -> Report:
     with rebuilding(store, progress) as rebuild:
         with store.reading() as db:
-            chosen = archive_bandwidth(db) if bandwidth is None else _checked(bandwidth)
-        rebuild.keys, rebuild.refit_with = set(Selection().keys(store)), chosen
-        return rebuild.commit(lambda db: rebuild.change.set(db, "bandwidth", chosen))
+            before = Method.load(db)
+        method = Method(
+            before.bandwidth if bandwidth is None else _checked(bandwidth),
+            one_of("weighting", weighting or before.weighting, WEIGHTINGS),
+        )
+
+        def keep(db: Db) -> None:
+            for name, value in vars(method).items():
+                rebuild.change.set(db, name, value)
+
+        rebuild.keys, rebuild.refit_with = set(Selection().keys(store)), method
+        return rebuild.commit(keep)
 
 
 def _having(store: Store, keys: list[str], spellings: list[str], shared: bool) -> set[str]:

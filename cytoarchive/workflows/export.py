@@ -25,8 +25,8 @@ from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Outcome, Report
 from cytoarchive.store.metadata import CASES, TUBES
 from cytoarchive.store.parquet import read_events
-from cytoarchive.store.sql import Db, among, column, records, types
-from cytoarchive.store.store import Store, setting
+from cytoarchive.store.sql import Db, among, column, records, setting, types
+from cytoarchive.store.store import Store
 from cytoarchive.workflows.selection import Selection
 
 WRITERS = {"fcs": exports.to_fcs, "parquet": exports.to_parquet, "csv": exports.to_csv}

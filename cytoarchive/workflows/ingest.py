@@ -12,14 +12,15 @@ from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
 from cytoarchive.store.metadata import CASES, ensure_rows
 from cytoarchive.store.setup import load_setup
-from cytoarchive.store.sql import insert
-from cytoarchive.store.store import Store, setting
+from cytoarchive.store.sql import insert, setting
+from cytoarchive.store.store import Store
 from cytoarchive.threads import serial_blas, spread
 from cytoarchive.workflows import annotate
 from cytoarchive.workflows.derive import save_derived
 from cytoarchive.workflows.discover import Found, Names, ambiguous, file_beside
 from cytoarchive.workflows.identity import Batch, Register
-from cytoarchive.workflows.index import plan_updates
+from cytoarchive.workflows.indexing.batches import follow_batches
+from cytoarchive.workflows.indexing.updates import plan_updates
 from cytoarchive.workflows.intake import Intake, Taken
 from cytoarchive.workflows.recipe import Recipe
 from cytoarchive.workflows.regroup import regroup
@@ -72,6 +73,7 @@ class Job:
                     self._enter(change, register, taken, digests[i], rows_of[i], batch)
                 last = start + BATCH >= len(self.files)
                 self._commit(change, batch, fileless if last else [], tube_columns)
+            follow_batches(store, change, self.progress)
         self.warnings += change.warnings
         if self.recipe != Recipe() and any(o.status == "present" for o in self.outcomes):
             self.warnings.append("options apply to new samples only; `correct` changes the others")

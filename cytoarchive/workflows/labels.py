@@ -18,8 +18,8 @@ from cytoarchive.store import files
 from cytoarchive.store.namespace import check_populations
 from cytoarchive.store.query import table
 from cytoarchive.store.setup import Condition, Labels, Setup
-from cytoarchive.store.sql import Db, among, column, literal
-from cytoarchive.store.store import Store, setting
+from cytoarchive.store.sql import Db, among, column, literal, setting
+from cytoarchive.store.store import Store
 from cytoarchive.workflows.archived import Archived, load_archived
 from cytoarchive.workflows.discover import Names
 from cytoarchive.workflows.rebuild import Rebuild, rebuilding

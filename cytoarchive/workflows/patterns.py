@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cytoarchive.classif1.classifier import compared
+from cytoarchive.classif1.classifier import Classifier, compared
 from cytoarchive.classif1.triple_matrix import MISSING, SYMBOLS, matches
 from cytoarchive.errors import InputError, reading, unknown
 from cytoarchive.results import Comparison
-from cytoarchive.store.calls import feature_matrix, load_classifiers, named, read_classifier
+from cytoarchive.store.calls import feature_matrix, named, read_classifier
 from cytoarchive.store.sql import column, literal, quoted
 from cytoarchive.store.store import Store
 
@@ -84,10 +84,10 @@ def compare(store: Store, first: str, second: str) -> Comparison:
     return Comparison(len(rows), masks, agreement, n_cases, differ, rows)
 
 
-def classified(store: Store, tubes: Iterable[Mapping[str, float]]) -> list[dict[str, Any]]:
+def classified(
+    classifiers: Mapping[str, Classifier], tubes: Iterable[Mapping[str, float]]
+) -> list[dict[str, Any]]:
     """The calls for a new case, from each tube's features. Sheets' columns cannot vote."""
-    with store.reading() as db:
-        classifiers = load_classifiers(db)
     lowered = (
         [{name.lower(): value for name, value in tube.items()} for tube in tubes]
         if classifiers

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from cytoarchive.errors import InputError, listed, reading
-from cytoarchive.fine.density import Bandwidth
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
+from cytoarchive.store.indexes import Method
 from cytoarchive.store.setup import Setup, Trained, load_setup, save_setup
 from cytoarchive.store.sql import Db, among, column, literal
 from cytoarchive.store.store import Store
@@ -21,7 +21,8 @@ from cytoarchive.workflows.derive import (
     derived_files,
     save_derived,
 )
-from cytoarchive.workflows.index import plan_updates
+from cytoarchive.workflows.indexing.batches import follow_batches
+from cytoarchive.workflows.indexing.updates import plan_updates
 from cytoarchive.workflows.lessons import School, digest
 from cytoarchive.workflows.recipe import Recipe
 
@@ -30,6 +31,7 @@ from cytoarchive.workflows.recipe import Recipe
 class Rebuild:
     """Say what changes by setting these fields; then `commit` makes all of it happen, or none."""
 
+    store: Store
     change: Change
     progress: Progress
     before: Setup
@@ -37,7 +39,7 @@ class Rebuild:
     keys: set[str] = field(default_factory=set)  # the samples that the change touches
     leaving: set[str] = field(default_factory=set)  # samples that are being removed
     revise: Callable[[Recipe], Recipe] = lambda recipe: recipe
-    refit_with: Bandwidth | None = None
+    refit_with: Method | None = None
     subject: str | None = None  # the population that is defined or dropped; no other may be lost
     warnings: list[str] = field(default_factory=list)
 
@@ -76,6 +78,7 @@ class Rebuild:
                     change.log("correct", key=new.key, old=old.to_json(), new=new.recipe.to_json())
             change.log("rebuild", field="samples", new=len(samples))
             also(db)
+        follow_batches(self.store, change, self.progress)
         ids = [sample.sample_id for sample in samples]
         notes = {id: sample.notes for id, sample in zip(ids, derived, strict=True)}
         warnings = self.warnings + grouped(notes) + [w for u in updates for w in u.warnings]
@@ -175,4 +178,4 @@ def rebuilding(store: Store, progress: Progress) -> Iterator[Rebuild]:
     with store.changing() as change, serial_blas():
         with store.reading() as db:
             setup = load_setup(db)
-        yield Rebuild(change, progress, setup, setup)
+        yield Rebuild(store, change, progress, setup, setup)

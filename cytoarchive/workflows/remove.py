@@ -64,7 +64,7 @@ def _erase(rebuild: Rebuild, samples: dict[str, str], cases: set[str]) -> None:
 
     def delete(db: Db) -> None:
         _forget(db, samples, cases)
-        for table in ("samples", "sources", "tubes"):
+        for table in ("samples", "sources", "tubes", "batched"):
             db.execute(f"DELETE FROM stored.{table} WHERE key IN {among(keys)}")
         for table in ("cases", "learned"):
             db.execute(f"DELETE FROM stored.{table} WHERE case_id IN {among(cases)}")

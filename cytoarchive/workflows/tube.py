@@ -112,6 +112,11 @@ def treat(survey: Survey, recipe: Recipe, rules: Rules) -> Tube:
     return Tube(survey, channels, naming, transform, compensated, scales, linear, notes)
 
 
+def looks_final(survey: Survey, recipe: Recipe, rules: Rules) -> bool:
+    naming = name_channels(survey.channels, rules, recipe.markers)
+    return _transform(survey, naming, recipe, []) == "none"
+
+
 def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation) -> NDArray:
     with np.errstate(over="ignore", invalid="ignore"):
         linear = linearise(stored, channels)

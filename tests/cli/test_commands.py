@@ -16,9 +16,8 @@ def test_the_demo(lab):
 def test_json_and_csv(cohort):
     found = json.loads(cohort.run("similar", "archive", "s00", "-k", 2, "--format", "json").stdout)
     assert {"rank", "sample_id", "case_id", "diagnosis", "divergence"} <= set(found["neighbors"][1])
-    assert (
-        found["diagnoses"] == [{"diagnosis": "dim", "probability": 1}] and found["warnings"] == []
-    )
+    assert found["diagnoses"][0] == {"diagnosis": "dim", "probability": pytest.approx(1, abs=0.05)}
+    assert found["warnings"] == []
     query = "SELECT '=1+1' AS a, 'nan'::DOUBLE AS b, DATE '2024-01-31' AS c, 1.5 AS d"
     assert json.loads(cohort.run("sql", "archive", query, "--format", "json").stdout) == [
         {"a": "=1+1", "b": None, "c": "2024-01-31", "d": 1.5}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cytoarchive import Archive, InputError, from_array
-from cytoarchive.workflows import index
+from cytoarchive.workflows.indexing import fitting
 from tests.real import DATA, needs_data
 
 LISTS = "SELECT sample_id, rank, neighbor_id, divergence FROM neighbors ORDER BY ALL"
@@ -85,7 +85,7 @@ def test_several_files_are_one_case(lab):
 
 
 def test_arrivals_and_removals_keep_the_lists_exact(lab, monkeypatch):
-    monkeypatch.setattr(index, "LANDMARKS", 8)
+    monkeypatch.setattr(fitting, "LANDMARKS", 8)
     levels = np.random.default_rng(0).uniform(0, 1.5, 46)
     tubes = [lab.tube(f"s{n}.fcs", level, n=200) for n, level in enumerate(levels)]
     lab.archive.add(tubes[:40])

@@ -1,0 +1,1 @@
+"""Ask the archive: nearest cases, phenotypes, and how well that works."""

@@ -1,0 +1,159 @@
+"""The nearest archived cases to new files (`lookup`) or to a sample or case (`similar`)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cytoarchive.errors import InputError, listed, unknown
+from cytoarchive.formats.dataset import DataSet
+from cytoarchive.results import NO_CLOSE_MATCH, Diagnosis, Matches, Neighbor, Tube
+from cytoarchive.store.indexes import ALL
+from cytoarchive.store.sql import column
+from cytoarchive.store.store import Store
+from cytoarchive.workflows.search.arrival import Handling, probe_files
+from cytoarchive.workflows.search.comparison import Comparison
+from cytoarchive.workflows.search.library import Library, library_of, retried
+from cytoarchive.workflows.search.probe import Probe, probe_sample
+from cytoarchive.workflows.search.ranking import Ranking
+from cytoarchive.workflows.search.reasons import reasons
+from cytoarchive.workflows.search.thresholds import ruler_levels
+from cytoarchive.workflows.search.verdict import Jury, Verdict
+
+LEAST_PROBABLE = 0.001
+MOST_EXPLAINED = 50  # neighbours
+
+
+@dataclass(frozen=True)
+class Options:
+    k: int = 10
+    where: str | None = None
+    population: str = ALL
+    exact: bool = False
+    reasons: bool = True
+
+
+@dataclass(frozen=True)
+class Search:
+    """A result, with what is needed to plot it."""
+
+    matches: Matches
+    probes: list[Probe]
+
+
+@retried
+def lookup(
+    store: Store, tubes: Sequence[Path | DataSet], handling: Handling, options: Options
+) -> Search:
+    library = library_of(store, options.population)
+    probes, warnings, calls = probe_files(store, library, tubes, handling)
+    matches = _matches(store, library, probes, options, warnings, list_own=True)
+    return Search(replace(matches, calls=calls), probes)
+
+
+@retried
+def similar(store: Store, id: str, options: Options) -> Search:
+    library = library_of(store, options.population)
+    rows = np.flatnonzero(library.sample_ids == id).tolist()
+    if not rows and id in library.cases.names:
+        rows = library.rows_of(library.cases.names.index(id))
+    if not rows:
+        raise _not_indexed(store, id)
+    probes = [probe_sample(library, r) for r in sorted(rows, key=library.sample_ids.__getitem__)]
+    return Search(_matches(store, library, probes, options, [], list_own=False), probes)
+
+
+def _not_indexed(store: Store, id: str) -> InputError:
+    with store.reading() as db:
+        having = column(db, "SELECT unnest([sample_id, case_id]) FROM stored.samples")
+        cases = column(db, "SELECT case_id FROM stored.cases")
+    if id in having:
+        return InputError(f"{id} is in no index: it is a control, or has too few such events")
+    if id in cases:
+        return InputError(f"case {id} has no events")
+    return unknown("sample or case", id, sorted({*having, *cases}))
+
+
+def _matches(
+    store: Store,
+    library: Library,
+    probes: list[Probe],
+    options: Options,
+    warnings: list[str],
+    list_own: bool,
+) -> Matches:
+    if options.k < 1:
+        raise InputError("k must be at least 1")
+    own = np.logical_or.reduce([library.keys == probe.key for probe in probes])
+    patients, meeting = library.patients.codes[own], library.meeting(store, options.where)
+    if own.any() and list_own:
+        ids = listed(sorted(library.sample_ids[own]))
+        warnings.append(f"already in the archive as {ids}, which does not vote")
+    compared = [Comparison(library, p, meeting if list_own else meeting & ~own) for p in probes]
+    warnings += [note for tube in compared for note in _notes(library, tube, options)]
+    ranking = Ranking(library, [tube for tube in compared if tube.groups], len(probes) > 1)
+    entries, values = ranking.nearest(options.k, np.ones(len(ranking.rows), bool), options.exact)
+    neighbors = []
+    for rank, (entry, value) in enumerate(zip(entries, values.tolist(), strict=True), 1):
+        row, explained = ranking.rows[entry], options.reasons and rank <= MOST_EXPLAINED
+        tubes = [
+            _tube(store, library, tube, at, explained)
+            for tube, at in zip(ranking.tubes, ranking.at[:, entry], strict=True)
+            if at >= 0
+        ]
+        place = rank, library.sample_ids[row], library.cases[row] or ""
+        related = bool(own[row]), bool(library.patients.codes[row] in patients)
+        neighbors.append(
+            Neighbor(*place, library.typed[row], value, *related, library.diagnoses[row], tubes)
+        )
+    if lacking := [n.case_id for n in neighbors if len(n.tubes) < len(ranking.tubes)]:
+        warnings.append(f"{listed(lacking)}: a tube is missing, and like cases stand in for it")
+    verdict = Jury(library, library.diagnoses, meeting, options.exact).verdict(ranking, patients)
+    if not verdict.close:
+        warnings.append(
+            f"{NO_CLOSE_MATCH}: the nearest patient is {verdict.isolation:.1f} times as far as "
+            "its like are from each other, so no diagnosis is proposed"
+        )
+    return Matches(
+        neighbors,
+        _diagnoses(library, verdict),
+        warnings,
+        verdict.close if np.isfinite(verdict.isolation) else None,
+        [[*tube.groups[0].markers] if tube.groups else [] for tube in compared],
+        [row for probe in probes for row in probe.populations],
+    )
+
+
+def _tube(store: Store, library: Library, tube: Comparison, at: int, explained: bool) -> Tube:
+    row, group = tube.rows[at], tube.groups[tube.group_at[at]]
+    divergence, why = float(tube.exact(np.array([at]))[0]), None
+    if explained:
+        ours, theirs = group.density.sketch.probes, group.ruler.density(int(row)).sketch.probes
+        levels = ruler_levels(store, group.ruler)
+        why = reasons(ours, theirs, group.markers, group.ruler.space, levels)
+    gap = tube.gaps[tube.group_at[at]]
+    return Tube(tube.probe.name, library.sample_ids[row], [*group.markers], divergence, gap, why)
+
+
+def _notes(library: Library, tube: Comparison, options: Options) -> list[str]:
+    if not tube.groups:
+        condition = " and meets the condition" if options.where else ""
+        return [f"{tube.probe.name}: no other sample has its markers{condition}"]
+    notes, widest = [], tube.groups[0].markers
+    if len(widest) < len(tube.probe.markers):
+        notes.append(f"no other sample has its panel; it is compared on {', '.join(widest)}")
+    for n, group in enumerate(tube.groups[1:], 1):
+        notes.append(
+            f"{np.count_nonzero(tube.group_at == n):,} samples of other panels are compared on "
+            f"{', '.join(group.markers)}, and {tube.gaps[n]:.2g} is added for the other markers"
+        )
+    if library.batch_column and (unknown := np.count_nonzero(library.batches.codes[tube.rows] < 0)):
+        notes.append(f"{unknown:,} samples have no {library.batch_column}, and are not corrected")
+    return [f"{tube.probe.name}: {note}" for note in notes]
+
+
+def _diagnoses(library: Library, verdict: Verdict) -> list[Diagnosis]:
+    shares = verdict.probabilities * (verdict.probabilities >= LEAST_PROBABLE) * verdict.close
+    order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+    return [Diagnosis(library.diagnoses.names[i], float(shares[i] / shares.sum())) for i in order]

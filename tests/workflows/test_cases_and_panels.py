@@ -1,0 +1,143 @@
+"""Whole cases, other panels, and what the neighbours vote."""
+
+import numpy as np
+import pytest
+
+from cytoarchive import InputError
+from tests.conftest import PANEL
+
+T_TUBE = ["FSC-A", "SSC-A", "PE-A=CD3"]
+
+
+def likeliest(matches):
+    return matches.diagnoses[0].diagnosis
+
+
+def tube(lab, name, levels, names=PANEL):
+    """Each stain at its own level."""
+    values = lab.events(channels=len(names)) * 10 ** np.r_[0, 0, levels].astype("f4")
+    return lab.tube(name, values=values, names=names)
+
+
+def test_a_narrower_panel_is_not_nearer_for_lacking_markers(lab):
+    rng, rows = np.random.default_rng(0), []
+    for n in range(12):  # only CD45 tells the diagnoses apart
+        own = tube(lab, f"new{n}", [*rng.normal(0, 0.1, 2), n % 2])
+        old = tube(lab, f"old{n}", rng.normal(0, 0.03, 2), PANEL[:4])
+        rows += [f"{own.name},{'AB'[n % 2]}", f"{old.name},C"]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis", *rows))
+    matches = lab.archive.lookup(tube(lab, "../q", [0, 0, 1]), k=24)
+    order = "".join(n.diagnosis for n in matches.neighbors)
+    assert order.startswith("BBBBB") and order.endswith("AAAAAA")
+    [old] = matches.neighbors[order.index("C")].tubes
+    assert old.markers == ["FSC", "SSC", "CD10", "CD19"] and 0 < old.added < old.divergence
+    assert any("12 samples of other panels" in warning for warning in matches.warnings)
+
+
+def test_a_diagnosis_is_found_in_an_old_panel(lab):
+    rows = [f"{tube(lab, f'new{n}', [0, n / 50, 0]).name},A" for n in range(8)]
+    rows += [f"{tube(lab, f'old{n}', [1, n / 50], PANEL[:4]).name},B" for n in range(8)]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis", *rows))
+    matches = lab.archive.lookup(tube(lab, "../q", [1, 0.07, 0]))
+    assert matches.neighbors[0].sample_id.startswith("old") and likeliest(matches) == "B"
+
+
+def test_each_tube_counts_and_a_missing_one_is_no_advantage(lab):
+    rows, rng = [], np.random.default_rng(0)
+    for n in range(24):
+        b, t = n % 2, n // 2 % 2
+        tubes = [lab.tube(f"b{n}", b + rng.normal(0, 0.04))]
+        if n < 20:
+            tubes.append(lab.tube(f"t{n}", t + rng.normal(0, 0.04), names=T_TUBE))
+        rows += [f"{own.name},c{n},{b}{t}x" for own in tubes]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,case_id,diagnosis", *rows))
+    matches = lab.archive.lookup(lab.tube("../b", 1), lab.tube("../t", 0, names=T_TUBE), k=7)
+    assert [len(n.tubes) for n in matches.neighbors] == [2] * 5 + [1] * 2
+    assert {n.case_id for n in matches.neighbors[5:]} == {"c21", "c23"}
+    assert likeliest(matches) == "10x" and "a tube is missing" in matches.warnings[-1]
+    first = matches.neighbors[0]
+    assert first.divergence == pytest.approx(np.mean([own.divergence for own in first.tubes]))
+    whole = lab.archive.evaluate(where="case_id NOT LIKE 'c2_'")
+    assert (whole.n_cases, whole.accuracy) == (20, 1)
+
+
+def test_a_patient_does_not_vote_on_their_own_case(lab):
+    rows = [f"{lab.tube(f'own{n}', 0.5).name},me,mine" for n in range(12)]
+    rows += [f"{lab.tube(f's{n}', n / 10).name},p{n},theirs" for n in range(10)]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,patient_id,diagnosis", *rows))
+    matches = lab.archive.similar("own0")
+    assert sum(n.same_patient for n in matches.neighbors) >= 9
+    assert [(d.diagnosis, d.probability) for d in matches.diagnoses] == [("theirs", 1)]
+
+
+def test_no_close_match(cohort):
+    matches = cohort.archive.lookup(tube(cohort, "../odd", [1.4, 0, 0.7]))
+    assert matches.close_match is False and matches.diagnoses == []
+    assert len(matches.neighbors) == 10 and "no close match" in matches.warnings[-1]
+    assert cohort.archive.lookup(cohort.tube("../usual", 0.72)).close_match
+
+
+def test_a_rare_diagnosis_can_win(lab):
+    rows = [f"{lab.tube(f'c{n}', n / 100).name},common" for n in range(30)]
+    rows += [f"{lab.tube(f'r{n}', 0.8 + n / 30).name},rare" for n in range(3)]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis", *rows))
+    first = lab.archive.lookup(lab.tube("../q", 0.82)).diagnoses[0]
+    assert first.diagnosis == "rare" and first.probability > 0.8
+
+
+def test_reasons_name_what_differs(lab):
+    tube(lab, "a", [0, 0, 1]), tube(lab, "b", [0, 1, 1]), tube(lab, "c", [1, 1, 0])
+    lab.archive.add(lab.drive)
+    [why] = (
+        own.reasons
+        for own in lab.archive.similar("a", k=1, plot=lab.root / "p.png").neighbors[0].tubes
+    )
+    assert why.differ == {"CD10": "brighter"} and {"CD19", "CD45"} < set(why.agree)
+    assert "CD10 is brighter" in why.text and why.differing_regions
+    assert (lab.root / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_agrees_with_the_stored_neighbours(cohort):
+    right = cohort.one("""
+        SELECT avg((a.diagnosis = b.diagnosis)::INT) FROM neighbors JOIN cohort a USING (sample_id)
+        JOIN cohort b ON b.sample_id = neighbor_id WHERE rank = 1
+    """)
+    found = cohort.archive.evaluate("Diagnosis")
+    assert found.accuracy == pytest.approx(right) and found.mean_average_precision > 0.85
+    assert sum(row["cases"] for row in found.confusion) == 30
+    assert cohort.archive.evaluate("age").accuracy == 0
+    with pytest.raises(InputError, match="two or more values"):
+        cohort.archive.evaluate("specimen")
+
+
+def votes(lab, *lines):
+    lab.archive.annotate(lab.sheet(*lines))
+    return [own for (own,) in lab.rows("SELECT counts_as FROM diagnoses ORDER BY case_id")]
+
+
+def test_spellings_and_synonyms(lab):
+    typed = ["B-ALL", "B-ALL", "b all", "BALL", "Ph+ ALL", "Ph- ALL", "BCP-ALL", "Haematogones"]
+    rows = (f"{n},{name}" for n, name in enumerate([*typed, "hematogone", "pending"]))
+    expected = ["B-ALL"] * 4 + ["Ph+ ALL", "Ph- ALL", "BCP-ALL"] + ["Haematogones"] * 2 + [None]
+    assert votes(lab, "case_id,diagnosis", *rows) == expected
+    lab.archive.set_synonyms({"bcp all": "B-ALL", "B-ALL": "B-lymphoblastic leukaemia"})
+    assert lab.one("SELECT count(*) FROM diagnoses WHERE counts_as LIKE 'B-lympho%'") == 5
+    with pytest.raises(InputError, match="did you mean Haematogones"):
+        lab.archive.set_synonyms({"Hamatogons": "Normal"})
+
+
+@pytest.mark.parametrize(
+    "column, values, states",
+    [
+        ("timepoint", "diagnosis,Remission,day 29,relapse", ",in remission,at follow-up,"),
+        ("timepoint", "0,1,15,33", ",,at follow-up,at follow-up"),
+        ("Disease status", "active,CR,not in remission,MRD-", ",in remission,,in remission"),
+        ("remission", "No,Yes,,no", ",in remission,,"),
+        ("MRD", "positive,negative,,neg", ",in remission,,in remission"),
+        ("outcome", "remission,CR,relapse,dead", ",,,"),
+    ],
+)
+def test_a_remission_marrow_is_told_apart(lab, column, values, states):
+    rows = (f"{n},B-ALL,{value}" for n, value in enumerate(values.split(",")))
+    expected = [f"B-ALL {state}".strip() for state in states.split(",")]
+    assert votes(lab, f"case_id,diagnosis,{column}", *rows) == expected
