@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 VOTERS = 15
-CLOSEST = 1e-6
+NOISE = 0.02  # nats, added before any ratio: two draws of one sample can differ by that, or by 0
 # The rules that calibration chooses among: how fast a vote fades with divergence, how much the
 # size of a diagnosis is discounted, and the share that is left to the diagnoses' frequencies.
 FADING, DISCOUNT, DOUBT = np.array(
@@ -75,9 +75,9 @@ def isolation(nearest: NDArray, among: NDArray) -> NDArray:
     """
     closest = np.sort(among, axis=2)[:, :, :WITNESSES]
     known = np.isfinite(closest)
-    logs = np.log(np.where(known, closest, 1).clip(CLOSEST)).sum(axis=(1, 2))
+    logs = np.log(np.where(known, closest + NOISE, 1)).sum(axis=(1, 2))
     with np.errstate(invalid="ignore"):
-        return np.maximum(nearest, CLOSEST) / np.exp(logs / known.sum(axis=(1, 2)))
+        return (nearest + NOISE) / np.exp(logs / known.sum(axis=(1, 2)))
 
 
 def patients_by_label(patients: NDArray, labels: NDArray, n_labels: int = 0) -> NDArray:
@@ -87,7 +87,7 @@ def patients_by_label(patients: NDArray, labels: NDArray, n_labels: int = 0) -> 
 
 def _votes(near: NDArray, sizes: NDArray) -> NDArray:
     """Each voter's share under each rule, as (rules, cases, voters)."""
-    near, present = np.maximum(near, CLOSEST), np.isfinite(near)
+    near, present = near + NOISE, np.isfinite(near)
     farther = np.log(np.where(present, near / near[:, :1], 1))
     logs = FADING[:, None, None] * farther + DISCOUNT[:, None, None] * np.log(sizes)
     weights = np.exp(-logs) * present

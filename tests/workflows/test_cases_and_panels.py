@@ -30,7 +30,7 @@ def test_a_narrower_panel_is_not_nearer_for_lacking_markers(lab):
     order = "".join(n.diagnosis for n in matches.neighbors)
     assert order.startswith("BBBBB") and order.endswith("AAAAAA")
     [old] = matches.neighbors[order.index("C")].tubes
-    assert old.markers == ["FSC", "SSC", "CD10", "CD19"] and 0 < old.added < old.divergence
+    assert old.markers == ["FSC", "SSC", "CD10", "CD19"] and 0 < old.added <= old.divergence
     assert any("12 samples of other panels" in warning for warning in matches.warnings)
 
 
