@@ -98,6 +98,7 @@ class Matches:
     markers: list[list[str]] = field(default_factory=list)  # that each tube was compared on
     populations: list[dict[str, Any]] = field(default_factory=list)  # as in `populations`
     calls: list[dict[str, Any]] = field(default_factory=list)  # of each CLASSIF1 classifier
+    dots: dict[str, Any] = field(default_factory=dict)  # each tube's events, if they were asked for
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
--- Format 2: weighting by rarity, clusters, batches, synonyms and thresholds.
+-- Format 2: weighting by rarity, clusters, batches, synonyms, thresholds and watched folders.
 -- An index of format 1 weighs all events alike and has no clusters, until it is fitted again.
 
 ALTER TABLE stored.indexes ADD COLUMN common FLOAT[];  -- each centre's usual share; NULL: no weights
@@ -25,3 +25,7 @@ CREATE TABLE stored.corrections (
     n_fitted INTEGER NOT NULL,
     correction FLOAT[]  -- as in fine/batch.py; NULL for the batch that the others are moved onto
 );
+
+-- Salted digests of the files, and the sheets' rows, that `serve --watch` has taken in. They
+-- outlast `remove`, so that an erased file is not taken in again.
+CREATE TABLE stored.watched (stamp VARCHAR NOT NULL);

@@ -5,24 +5,26 @@ CREATE OR REPLACE MACRO diagnosis_key(typed) AS
     regexp_replace(regexp_replace(regexp_replace(regexp_replace(regexp_replace(
         replace(translate(strip_accents(lower(trim(typed::VARCHAR))), '‐‑–—−' || chr(160), '----- '), 'ae', 'e'),
         '(\d)[-\s_.,;:/]+(\d)', '\1~\2', 'g'),  -- two numbers stay two
-        '(\w)-($$|[\s,;)/])', '\1¬', 'g'),  -- a minus that ends a word means negative
+        '(\w)\(?-($$|[\s,;)/])', '\1¬', 'g'),  -- a minus that ends a word means negative
         '([a-z]{6})s\b', '\1', 'g'),
         '[-\s_.,;:()''"]', '', 'g'),
-        '^(na|n/a|none|null|unknown|pending|tbd|\?+)$$', '');
+        '^(na|n/a|none|null|unknown|pending[a-z]*|tbd|see(report|comment|note)s?|notdone|notgiven|inadequate[a-z]*|\?+)$$', '');
 
 CREATE OR REPLACE MACRO says(said, words) AS regexp_matches(said, '(^|[^a-z0-9])(' || words || ')($$|[^a-z0-9])');
 
 -- `said` is the text of the columns that describe the specimen; `remission` is the sheet's own
 -- answer, which settles it. A bare time point from 7 up is taken for days of treatment.
 CREATE OR REPLACE MACRO disease_state(said, remission, timepoint) AS CASE
-    WHEN remission IN ('yes', 'y', 'true', '1', 'x', 'cr', 'remission') THEN 'in remission'
+    WHEN regexp_full_match(remission, 'y(es)?|true|1|x|cr[123i]?|remission') THEN 'in remission'
     WHEN remission IN ('no', 'n', 'false', '0') THEN NULL
-    WHEN says(said, '(no|not in|non)[- ](cr|remission)') THEN NULL
-    WHEN says(timepoint, '(at )?diagnosis|dx|presentation|baseline|initial|(day|d) ?0') THEN NULL
-    WHEN says(said, 'diagnosis|presentation|relapsed?|refractory|persistent|active|mrd ?(\+|[- ]?pos(itive)?)') THEN NULL
-    WHEN says(said, 'remission|cr[12i]?|ned|mrd ?(-|[- ]?neg(ative)?)') THEN 'in remission'
-    WHEN says(said, 'follow[- ]?up|fu|eoi|eoc|(end of|post|after|on)[- ]?(induction|consolidation|treatment|therapy|transplant)|maintenance')
-        OR says(timepoint, 'mrd|(day|d|week|w) ?\+?([2-9]|[1-9]\d+)|month ?[1-9]\d*')
+    WHEN says(said, '(no|not|non|fail[a-z]*|partial|without)[a-z -]{1,14}(cr|remission)|(cr|remission) (not|fail[a-z]*)') THEN NULL
+    WHEN says(timepoint, '(^|(at|new|initial) )(diagnosis|dx|presentation)|baseline|initial|(day|d) ?0') THEN NULL
+    WHEN says(said, 'mrd ?(\+|[- ]?pos(itive)?|detected)') THEN NULL
+    WHEN says(said, 'no (evidence of |residual |active |detectable )*(disease|leuka?emia|relapse)|(relapse|disease)[- ]free') THEN 'in remission'
+    WHEN says(said, '(^|\| |(at|new|initial) )(diagnosis|presentation)|relapsed?|refractory|persistent|active') THEN NULL
+    WHEN says(replace(said, 'remission induction', ''), 'remission|cr[123i]?|ned|mrd ?(-|[- ]?neg(ative)?|not detected|undetect[a-z]*)') THEN 'in remission'
+    WHEN says(said, 'follow[- ]?up|f/?u|eoi|eoc|maintenance|(end of|post|after|on)[- ]?(induction|consolidation|treatment|therapy|chemo[a-z]*|transplant|bmt|h?sct|diagnosis)')
+        OR says(timepoint, 'mrd|tp ?[2-9]|(day|d) ?\+?([2-9]|[1-9]\d+)|(week|wk|w|month|mo|year) ?\+?[1-9]\d*|[1-9]\d* ?(day|week|wk|month|mo|year)s?')
         OR try_cast(timepoint AS DOUBLE) >= 7 THEN 'at follow-up'
 END;
 

@@ -107,6 +107,17 @@ FROM (
     FROM stored.calls JOIN stored.classifiers USING (name)
 ) WHERE sign IS NOT NULL;
 
+CREATE OR REPLACE VIEW calls AS
+SELECT
+    name AS classifier, case_id, call, coincidence, votes, l.name IS NOT NULL AS learning,
+    k.label AS label_column, labels.label
+FROM stored.calls JOIN stored.classifiers k USING (name)
+LEFT JOIN (SELECT DISTINCT * FROM stored.learned) l USING (name, case_id)
+LEFT JOIN (
+    SELECT case_id, unnest([${label_names}]::VARCHAR[]) AS name, unnest([${label_values}]::VARCHAR[]) AS label
+    FROM stored.cases
+) labels USING (name, case_id);
+
 CREATE OR REPLACE VIEW stored.called_cases AS
 FROM main.cases LEFT JOIN (
     SELECT case_id ${calls}

@@ -2,7 +2,7 @@
 
 import typer
 
-from cytoarchive.cli import batch, classif1, demo, gate, intake, search, upkeep
+from cytoarchive.cli import batch, classif1, demo, gate, intake, report, search, upkeep
 
 app = typer.Typer(
     help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
@@ -24,6 +24,7 @@ for command in (
     search.evaluate,
     search.sql,
     search.map,
+    report.report,
     upkeep.info,
     upkeep.markers,
     search.thresholds,

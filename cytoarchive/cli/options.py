@@ -53,7 +53,11 @@ def archive(folder: Path) -> "Archive":
     return Archive(folder, progress=ProgressLine())
 
 
-def rules(typed: list[str] | None) -> dict[str, str]:
+def checked_rules(typed: list[str] | None) -> list[str]:
     if odd := [rule for rule in typed or () if "=" not in rule]:
         raise InputError(f"'{odd[0]}' is not a rule: it has no =")
-    return {name: marker for name, _, marker in (rule.rpartition("=") for rule in typed or ())}
+    return typed or []
+
+
+def rules(typed: list[str] | None) -> dict[str, str]:
+    return dict(rule.rsplit("=", 1) for rule in checked_rules(typed))

@@ -132,7 +132,7 @@ def diagnoses(
     """Show what each diagnosis votes as, or map synonyms."""
     archive = o.archive(folder)
     if rules:
-        archive.set_synonyms(o.rules(rules))
+        warn(archive.set_synonyms(o.rules(rules)))
     show_records(archive.diagnoses().to_pylist(), format)
 
 

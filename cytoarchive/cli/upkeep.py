@@ -135,7 +135,7 @@ def remove(
 def reindex(
     folder: o.Folder,
     bandwidth: Annotated[
-        str | None, o.option("In pooled SDs, or maximal for the FINE paper's rule.", "WIDTH")
+        str | None, o.option("In pooled SDs; auto; or maximal for the FINE paper's rule.", "WIDTH")
     ] = None,
     weighting: Annotated[
         str | None, o.option("Whether rare events weigh more.", "rare|even")

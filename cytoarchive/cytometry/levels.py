@@ -1,6 +1,6 @@
 """Negative, dim, positive and bright: one marker's levels, from the peaks of its histogram."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from cytoarchive.classif1.features import POSITIVE_FROM
 from cytoarchive.cytometry.markers import SCATTER
 from cytoarchive.cytometry.peaks import peaks_of
+from cytoarchive.errors import InputError
 
 # Shares of the scale. The lowest peak is negative below the first, and any peak below the second.
 NEGATIVE_BELOW = POSITIVE_FROM, 0.2
-NO_VALLEY = 0.2, 0.5  # where positive may start, if no valley says so
+HIGHEST_VALLEY = 0.6  # one above it lies among the positive cells
+NO_VALLEY = 0.2, 0.42  # where positive may start, if no valley says so
 DIM_SPAN = 0.15  # about half a decade
 Bounds = tuple[tuple[str, float], ...]  # each a sign of comparison and a value
 
@@ -23,6 +25,7 @@ class Levels:
     positive_from: float
     dim_to: float
     bright_from: float
+    guessed: bool = False  # no valley tells negative from positive
 
     def word(self, value: float) -> str:
         if value < self.positive_from:
@@ -33,6 +36,10 @@ class Levels:
         positive = (">=", self.positive_from)
         if marker in SCATTER:
             return (positive if level in ("+", "bright") else ("<", self.positive_from),)
+        if level == "dim" and self.dim_to <= self.positive_from:
+            raise InputError(
+                f"{marker} has no dim range with these thresholds; set {marker}dim too"
+            )
         return {
             "+": (positive,),
             "-": (("<", self.positive_from),),
@@ -42,40 +49,42 @@ class Levels:
         }[level]
 
 
-LEVELS = tuple(level.name for level in fields(Levels))
+LEVELS = "positive_from", "dim_to", "bright_from"
 
 
 def levels_of(marker: str, values: NDArray, top: float) -> Levels:
     """From events on a scale that runs from 0 to `top`."""
     if marker in SCATTER:
-        return Levels(*[_between_small_and_large(values)] * 3)
+        cut = _between_small_and_large(values)
+        return Levels(cut, cut, cut)
     values = values / top
     peaks, valleys = peaks_of(values, evenly=True)
     first, later = (peaks < share for share in NEGATIVE_BELOW)
     negative = int(max(first[0], later.sum()))
-    if negative == len(peaks):  # positive cells, if any, are a tail
-        start = np.clip(peaks[-1] + 3 * _spread(values, peaks[-1], -1, valleys), *NO_VALLEY)
-    elif negative:
+    guessed = not 0 < negative < len(peaks) or valleys[negative - 1] > HIGHEST_VALLEY
+    if not guessed:
         start = max(valleys[negative - 1], NO_VALLEY[0] * 0.75)
+    elif negative:  # positive cells, if any, are a tail
+        last = peaks[negative - 1]
+        start = np.clip(last + 3 * _spread(values, last, -1, valleys), *NO_VALLEY)
     else:
-        start = np.clip(
-            peaks[0] - 3 * _spread(values, peaks[0], 1, valleys), NO_VALLEY[0], POSITIVE_FROM
-        )
-    between = valleys[negative:][valleys[negative:] > start]
+        lower_edge = peaks[0] - 3 * _spread(values, peaks[0], 1, valleys)
+        start = np.clip(lower_edge, NO_VALLEY[0], POSITIVE_FROM)
+    between = valleys[valleys > start]
     if marker == "CD45":  # bright means like lymphocytes, and blasts are dim down to the unstained
         brightest = np.percentile(values, 98)
         near = between[between > brightest - 2 * DIM_SPAN]
-        start = min(start, NO_VALLEY[0])
-        dim_to = bright_from = max(near[-1] if len(near) else brightest - DIM_SPAN, start)
-    elif negative == len(peaks):
-        dim_to, bright_from = start + DIM_SPAN, start + 2 * DIM_SPAN
+        start, guessed = min(start, NO_VALLEY[0]), False
+        dim_to = bright_from = max(near[-1] if len(near) else brightest - DIM_SPAN, start + 0.02)
+    elif guessed and negative:
+        dim_to, bright_from = start + DIM_SPAN, max([start + 2 * DIM_SPAN, *between[-1:]])
     elif len(between):
         dim_to, bright_from = between[0], between[-1]
     else:
         spread = _spread(values, peaks[-1], 1, valleys)
-        dim_to = max(peaks[-1] - 2 * spread, (start + peaks[-1]) / 2, start)
+        dim_to = max(peaks[-1] - 2 * spread, (start + peaks[-1]) / 2, start + 0.02)
         bright_from = max(peaks[-1] + spread, dim_to)
-    return Levels(*(float(share * top) for share in (start, dim_to, bright_from)))
+    return Levels(float(start * top), float(dim_to * top), float(bright_from * top), bool(guessed))
 
 
 def _between_small_and_large(values: NDArray) -> float:

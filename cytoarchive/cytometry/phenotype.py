@@ -14,8 +14,8 @@ WORDS = {
     "low": r"dim ?(?:/|to) ?(?:-|neg(?:ative)?)|(?:-|neg(?:ative)?) ?(?:/|to) ?(?:dim|low?)|low?",
     "bright": r"\+{2,3}|bright\+?|br|high|hi",
     "dim": r"dim\+?|weak\+?|\+ ?dim",
-    "+": r"\+|pos(?:itive)?",
-    "-": r"-|neg(?:ative)?",
+    "+": r"\+(?:ve)?|pos(?:itive)?",
+    "-": r"-(?:ve)?|neg(?:ative)?",
 }
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?(?![\d.]|,\d)"
 LEVEL = re.compile(
@@ -26,6 +26,13 @@ LEVEL = re.compile(
 )
 LOWER_BOUND = re.compile(rf"({NUMBER}) ?<(=?) ?", re.IGNORECASE)
 BETWEEN = re.compile(r"(?:[ ,;/&]|and\b)*", re.IGNORECASE)
+SPELLED_OUT = r"pos(?:itive)?|neg(?:ative)?|dim|weak|bright|high|low"
+RESPELLED = {
+    rf"\(([-+]+|{SPELLED_OUT})\)": r"\1",  # CD19(+)
+    rf"(?<=\w)-({SPELLED_OUT})\b": r"\1",  # CD45-dim
+    rf"(^|[,;] ?|(?<=[-+]) )({SPELLED_OUT}) (\w[\w-]*\w)"  # dim CD45
+    rf"(?=$|[,;]| (?!{SPELLED_OUT}))": r"\1\3\2",
+}
 PLAIN = str.maketrans({"−": "-", "–": "-", "⁺": "+", "⁻": "-", "≥": ">=", "≤": "<="})
 
 
@@ -40,6 +47,10 @@ def parse_phenotype(text: str, markers: Sequence[str], populations: Sequence[str
     if len(text) > LONGEST:
         raise InputError(f"a phenotype has at most {LONGEST:,} characters")
     rest, terms = " ".join(text.translate(PLAIN).split()), []
+    if re.search(r"\+/-|-/\+|±", rest):
+        raise InputError("+/- can mean dim or partial; write dim or low, or leave the marker out")
+    for spelling, usual in RESPELLED.items():
+        rest = re.sub(spelling, usual, rest, flags=re.IGNORECASE)
     while rest := rest[_length(BETWEEN, rest) :]:
         lower = LOWER_BOUND.match(rest)
         term, rest = _term(rest[lower.end() if lower else 0 :], markers, populations)

@@ -15,7 +15,8 @@ from cytoarchive.kernel import kernel_sum
 
 Bandwidth = float | Literal["maximal"]  # in pooled SDs, or the paper's rule for each sample
 
-DEFAULT_BANDWIDTH = 1.0  # chosen by `scripts/benchmark.py bandwidth`
+WIDEST_UP_TO, NARROWING = 250, 0.08  # of the usual bandwidth; see `scripts/benchmark.py retrieval`
+FEW_EVENTS, DOUBT = 100, 60  # with fewer in a half, a sample can seem like any other by chance
 FLOOR = 1e-6  # of a typical density, so that one stray event cannot dominate a divergence
 NARROWEST = 0.02  # pooled SDs; maximal smoothing gives a constant channel no width at all
 WILD = 20  # times the usual size of values
@@ -64,6 +65,7 @@ class Density:
         else:
             width = space.bandwidth * space.unit
         self._width = np.sqrt(width**2 + sketch.residual).astype(np.float32)
+        self.doubt = DOUBT * max(1 / sketch.n_events - 1 / FEW_EVENTS, 0)  # nats
         self._height = float(np.prod(space.unit / self._width, dtype=float))
 
     def log_at(self, points: NDArray) -> NDArray:
@@ -80,6 +82,12 @@ class Density:
     @cached_property
     def own_mean_log(self) -> float:
         return float(self.mean_logs([self.probes])[0])
+
+
+def usual_bandwidth(sketches: Sequence[Sketch]) -> float:
+    """1 SD for small samples, and down to three quarters for those with events enough."""
+    n_events = float(np.median([sketch.n_events for sketch in sketches]))
+    return round(min((n_events / WIDEST_UP_TO) ** -NARROWING, 1), 2)
 
 
 def maximal_smoothing(spread: NDArray, n_events: int) -> NDArray:

@@ -16,7 +16,7 @@ def divergences(one: Density, others: Sequence[Density]) -> NDArray:
     own = np.array([other.own_mean_log for other in others])
     towards = own - one.mean_logs([other.probes for other in others])
     away = one.own_mean_log - np.concatenate([other.mean_logs([one.probes]) for other in others])
-    return np.maximum(towards + away, 0)
+    return np.maximum(towards + away, 0) + (one.doubt + np.array([o.doubt for o in others]))
 
 
 def divergence_matrix(densities: Sequence[Density], first: int | None = None) -> NDArray:
@@ -27,4 +27,5 @@ def divergence_matrix(densities: Sequence[Density], first: int | None = None) ->
     )
     own = np.array([density.own_mean_log for density in densities])
     towards, away = own - np.array(rows[:n]), own[:n] - np.array([row[:n] for row in rows])
-    return np.maximum(towards + away.T, 0)
+    doubts = np.array([density.doubt for density in densities])
+    return np.maximum(towards + away.T, 0) + (doubts[:n, None] + doubts)

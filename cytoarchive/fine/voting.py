@@ -18,8 +18,8 @@ FADING, DISCOUNT, DOUBT = np.array(
     list(product((0, 1, 2, 4, 6, 9, 14), (0, 0.5), (0.002, 0.02, 0.1, 0.4, 1)))
 ).T
 WITNESSES = 3  # the nearest voters, whose own surroundings say what is close
-FALSE_ALARMS = 0.03  # the share of archived cases that would have no close match
-LEAST_CASES = 4
+FALSE_ALARMS = 0.04  # the share of archived cases that would have no close match
+LEAST_PATIENTS = 5
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,10 @@ class Calibration:
     isolations: NDArray  # (cases,)
 
     @classmethod
-    def fit(cls, divergences: NDArray, patients: NDArray, labels: NDArray) -> "Calibration":
-        """Between every two of some cases; infinite where two cannot be compared."""
-        apart = np.where(patients[:, None] == patients, np.inf, divergences)
-        voters = _nearest_patients(apart, patients)
-        near = np.where(voters < 0, np.inf, np.take_along_axis(apart, voters, axis=1))
+    def fit(cls, tubes: list[NDArray], patients: NDArray, labels: NDArray) -> "Calibration":
+        """From each tube's divergences between every two of some cases."""
+        tubes = [np.where(patients[:, None] == patients, np.inf, tube) for tube in tubes]
+        voters, near = _nearest_patients(np.mean(tubes, axis=0), patients)
         usable = np.isfinite(near[:, 0])
         voters, near, own = voters[usable], near[usable], labels[usable]
         sizes = patients_by_label(patients, labels)
@@ -41,10 +40,8 @@ class Calibration:
         votes = _votes(near, np.maximum(sizes[labels[voters]] - agrees, 1))
         frequency = (sizes[own] - 1) / max(sizes.sum() - 1, 1)
         right = (1 - DOUBT[:, None]) * (votes * agrees).sum(axis=2) + DOUBT[:, None] * frequency
-        among = apart[voters[:, :WITNESSES, None], voters[:, None, :]]
-        absent = (voters[:, :WITNESSES, None] < 0) | (voters[:, None, :] < 0)
-        isolations = isolation(near[:, 0], np.where(absent, np.inf, among))
-        return cls(patients[usable], -np.log(right + 1e-9), isolations)
+        isolations = np.fmax.reduce([_isolations(tube, patients) for tube in tubes])
+        return cls(patients[usable], -np.log(right + 1e-9), isolations[usable])
 
     def probabilities(
         self, near: NDArray, labels: NDArray, sizes: NDArray, without: NDArray
@@ -59,7 +56,7 @@ class Calibration:
     def limit(self, without: NDArray) -> float:
         """The isolation past which there is no close match. Few cases give a wider one."""
         known = self.isolations[~np.isin(self.patients, without) & np.isfinite(self.isolations)]
-        if len(known) < LEAST_CASES:
+        if len(known) < LEAST_PATIENTS:
             return np.inf
         logs = np.log(known)
         highest = np.quantile(logs, min((1 - FALSE_ALARMS) * (1 + 1 / len(logs)), 1))
@@ -94,8 +91,16 @@ def _votes(near: NDArray, sizes: NDArray) -> NDArray:
     return weights / weights.sum(axis=2, keepdims=True)
 
 
-def _nearest_patients(apart: NDArray, patients: NDArray) -> NDArray:
-    """For each case, the nearest case of each of the nearest patients; -1 past the last."""
+def _isolations(apart: NDArray, patients: NDArray) -> NDArray:
+    voters, near = _nearest_patients(apart, patients)
+    witnesses, others = voters[:, :WITNESSES, None], voters[:, None, :]
+    return isolation(
+        near[:, 0], np.where((witnesses < 0) | (others < 0), np.inf, apart[witnesses, others])
+    )
+
+
+def _nearest_patients(apart: NDArray, patients: NDArray) -> tuple[NDArray, NDArray]:
+    """For each case, the nearest patients' nearest cases (-1 past the last), and how far."""
     voters, of = np.full((len(apart), VOTERS), -1), patients.tolist()
     most = min(4 * VOTERS, len(apart))
     some = np.argpartition(apart, most - 1, axis=1)[:, :most]
@@ -104,4 +109,4 @@ def _nearest_patients(apart: NDArray, patients: NDArray) -> NDArray:
         first = {of[case]: case for case in reversed(cases)}
         chosen = [case for case in cases if first[of[case]] == case][:VOTERS]
         own[: len(chosen)] = chosen
-    return voters
+    return voters, np.where(voters < 0, np.inf, np.take_along_axis(apart, voters, axis=1))

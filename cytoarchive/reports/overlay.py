@@ -1,4 +1,4 @@
-"""A searched tube's events over each neighbour's."""
+"""Dot plots: a searched tube's events over each neighbour's, and populations over their tube's."""
 
 import textwrap
 from collections.abc import Sequence
@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from cytoarchive.reports.figures import COLORS, figure_at
+from cytoarchive.cytometry.markers import SCATTER
+from cytoarchive.reports.figures import COLORS, as_data_url, figure_at
 from cytoarchive.results import Matches, Tube
 from cytoarchive.workflows.dots import Axis, Dots
 
@@ -17,14 +19,40 @@ PLOTS = 4  # for each neighbour
 DOTS = 6000
 
 
+def paired(ranked: Sequence[str]) -> list[tuple[str, str]]:
+    """CD45 against side scatter, then the other markers in their order, and scatter last."""
+    first = ["CD45", "SSC"] if {"CD45", "SSC"} <= set(ranked) else []
+    rest = sorted((m for m in ranked if m not in first), key=lambda m: m in SCATTER)
+    order = [*first, *rest, *(first or rest)[: len(ranked) % 2]]
+    return list(zip(order[::2], order[1::2], strict=True))
+
+
 def telling_pairs(tube: Tube) -> list[tuple[str, str]]:
-    """CD45 against side scatter, then the markers that differ most."""
-    ranked = [*dict.fromkeys([*(tube.reasons.differ if tube.reasons else ()), *tube.markers])]
-    first = [m for m in ("CD45", "SSC") if m in ranked]
-    first = first if len(first) == 2 else []
-    rest = sorted((m for m in ranked if m not in first), key=lambda m: m in ("FSC", "SSC"))
-    order = first + rest + ranked[: len(ranked) % 2]
-    return list(zip(order[::2], order[1::2], strict=True))[:PLOTS]
+    differ = tube.reasons.differ if tube.reasons else {}
+    return paired([*dict.fromkeys([*differ, *tube.markers])])[:PLOTS]
+
+
+def backgated(dots: Dots, markers: list[str], populations: list[str]) -> str:
+    """One tube's plots as a data URL, with its populations over all the events, smallest on top."""
+    pairs = paired(markers)
+    names = sorted(populations, key=lambda name: -dots.counts[name])[-len(COLORS) :]
+    layers = [(dots, dots.values), *((dots, dots.populations[name]) for name in names)]
+    down = -(-len(pairs) // PLOTS)
+
+    def plot(figure: Figure) -> None:
+        for n, pair in enumerate(pairs, 1):
+            scatter(axes := figure.add_subplot(down, PLOTS, n), layers, pair, ("#7C8794", *COLORS))
+        labels = ["all events", *names]
+        figure.legend(
+            axes.collections,
+            labels,
+            markerscale=6,
+            ncols=4,
+            loc="outside lower left",
+            frameon=False,
+        )
+
+    return as_data_url(plot, 2.7 * PLOTS, 2.6 * down + 0.4)
 
 
 def draw_overlays(

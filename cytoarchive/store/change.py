@@ -4,17 +4,15 @@ New files wait in `incoming/`. A journal there lists every file that is about to
 released; whenever it is found, those that the catalog does not name are deleted.
 """
 
-import getpass
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cytoarchive.store import files
+from cytoarchive.store import audit, files
 from cytoarchive.store.calls import refresh_calls
 from cytoarchive.store.catalog import Catalog, attach
 from cytoarchive.store.sql import Db, among, column, insert
@@ -29,15 +27,11 @@ NAMED_FILES = """
 """
 
 
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None, microsecond=0)
-
-
 class Change:
     """The right to write, which one command holds at a time. Readers carry on meanwhile."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog, self.folder = catalog, catalog.folder
+    def __init__(self, catalog: Catalog, actor: str | None) -> None:
+        self.catalog, self.folder, self._actor = catalog, catalog.folder, actor
         self.warnings: list[str] = []  # of what the commits did to other results
         self._incoming = self.folder / "incoming"
         self._journal = self._incoming / "journal"
@@ -153,10 +147,7 @@ class Change:
             files.sync(self.folder)
 
     def _finish(self, db: Db) -> None:
-        stamp: dict[str, Any] = {"logged_at": now(), "actor": None}
-        with suppress(OSError, KeyError):  # an account without a name
-            stamp["actor"] = getpass.getuser()
-        insert(db, "stored.audit", [entry | stamp for entry in self._entries])
+        audit.write(db, self._entries, self._actor)
         create_views(db, self.folder)
         self.warnings += refresh_calls(db)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.errors import StoreError
 from cytoarchive.fine.batch import Correction
-from cytoarchive.fine.density import DEFAULT_BANDWIDTH, Bandwidth, Space
+from cytoarchive.fine.density import Bandwidth, Space
 from cytoarchive.fine.rarity import Rarity
 from cytoarchive.fine.signature import Signatures
 from cytoarchive.fine.sketch import Cloud, Sketch
@@ -18,6 +18,7 @@ from cytoarchive.store.sql import Db, literal, records, setting
 
 ALL = "all"  # the population of every event
 K = 10  # neighbours kept for each sample
+AUTO = "auto"
 WEIGHTINGS = ("rare", "even")
 
 
@@ -46,13 +47,12 @@ class Arrival:
 class Method:
     """How the archive's indexes are fitted."""
 
-    bandwidth: Bandwidth
+    bandwidth: str  # AUTO, or as `parse_bandwidth` reads it
     weighting: str
 
     @classmethod
     def load(cls, db: Db) -> "Method":
-        bandwidth = parse_bandwidth(setting(db, "bandwidth") or str(DEFAULT_BANDWIDTH))
-        return cls(bandwidth, setting(db, "weighting") or WEIGHTINGS[0])
+        return cls(setting(db, "bandwidth") or AUTO, setting(db, "weighting") or WEIGHTINGS[0])
 
 
 @dataclass(frozen=True)

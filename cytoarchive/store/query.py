@@ -1,18 +1,17 @@
-"""Users' SQL. It runs on a copy of the catalog in memory, so it cannot hold up a writer."""
+"""Users' SQL: one statement that only reads."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from itertools import chain
+from contextlib import contextmanager
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from cytoarchive.errors import QueryError
-from cytoarchive.store.catalog import memory
-from cytoarchive.store.sql import Db, literal, types
-from cytoarchive.store.store import Store
+from cytoarchive.store.sandbox import sandbox
+from cytoarchive.store.sql import Db, types
+from cytoarchive.store.store import Limits, Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,6 +20,7 @@ Rows = tuple[list[str], Iterator[tuple[Any, ...]]]  # the columns' names, and ea
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 MAX_QUERY = 1_000_000  # characters
+FETCHED = 256  # rows at a time
 EXPLAIN = re.compile(r"^\s*explain(\s+analy[sz]e)?\b", re.IGNORECASE)
 WRITING = re.compile(r"\b(copy|insert|update|delete|merge)\b", re.IGNORECASE | re.ASCII)
 UNCHECKABLE = re.compile(
@@ -30,17 +30,44 @@ UNCHECKABLE = re.compile(
 
 
 def table(store: Store, query: str, parameters: Parameters = None) -> "pa.Table":
-    with sandbox(store) as db:
-        _check(db, query)
+    with sandbox(store, query) as db:
+        check(db, query)
         return db.sql(query, params=parameters).to_arrow_table()
 
 
 @contextmanager
 def rows(store: Store, query: str, parameters: Parameters = None) -> Iterator[Rows]:
-    with sandbox(store) as db:
-        _check(db, query)
-        names = [column[0] for column in db.execute(query, parameters).description]
-        yield names, chain.from_iterable(iter(lambda: db.fetchmany(2048), []))
+    with sandbox(store, query) as db:
+        yield run(db, query, parameters)
+
+
+def run(db: Db, query: str, parameters: Parameters) -> Rows:
+    """In a sandbox."""
+    check(db, query)
+    names = [column[0] for column in db.execute(query, parameters).description]
+    return names, chain.from_iterable(iter(lambda: db.fetchmany(FETCHED), []))
+
+
+def bounded(found: Iterator[tuple[Any, ...]], limits: Limits | None) -> list[tuple[Any, ...]]:
+    """All the rows, or a refusal: a result is never cut short."""
+    if not limits:
+        return list(found)
+    kept, size = [], 0
+    for row in found:
+        kept.append(row)
+        size += len(repr(row))
+        if len(kept) > limits.rows or size > limits.megabytes * 1e6 / 20:  # as objects, it is more
+            most = f"{limits.rows:,} rows" if len(kept) > limits.rows else "size"
+            raise QueryError(f"the result is over the limit of {most}; narrow it, or add a LIMIT")
+    return kept
+
+
+def statements(script: str) -> list[str]:
+    """Each with the comments before it."""
+    raw = script.encode()
+    ends = [start for start, _ in duckdb.tokenize(script) if raw[start : start + 1] == b";"]
+    parts = (raw[a + 1 : b].decode() for a, b in pairwise([-1, *ends, len(raw)]))
+    return [part.strip() for part in parts if _starts(part)]
 
 
 def columns(store: Store, view: str) -> dict[str, str]:
@@ -54,31 +81,7 @@ def selected(store: Store, where: str) -> list[tuple[str | None, str]]:
         return list(found)
 
 
-@contextmanager
-def sandbox(store: Store) -> Iterator[Db]:
-    """It can open the events' files and nothing else, not even the originals."""
-    with tempfile.TemporaryDirectory() as spill, closing(memory()) as db:
-        with store.catalog.attached(db):
-            db.execute("COPY FROM DATABASE archive TO memory")
-        db.execute(f"""
-            DELETE FROM stored.settings WHERE name = 'secret';
-            SET VARIABLE event_files = event_files({literal(store.folder.as_posix())});
-            SET temp_directory = {literal(spill)};
-            SET allowed_directories = [{literal(store.folder / "events")}];
-            SET enable_external_access = false;
-            SET lock_configuration = true;
-        """)
-        try:
-            yield db
-        except duckdb.PermissionException:
-            raise QueryError(
-                "SQL cannot read or write files outside the archive's tables"
-            ) from None
-        except (duckdb.Error, OSError) as error:
-            raise QueryError(str(error).split("\n\nLINE")[0].strip()) from None
-
-
-def _check(db: Db, query: str) -> None:
+def check(db: Db, query: str) -> None:
     """Refuse all but one statement that only reads, since COPY could overwrite an events file."""
     if len(query) > MAX_QUERY:
         raise QueryError(f"the query is over the limit of {MAX_QUERY:,} characters")
@@ -97,8 +100,13 @@ def _check(db: Db, query: str) -> None:
 def _one_statement(query: str) -> str:
     """Without its final semicolons."""
     raw = query.encode()
-    starts = [start for start, kind in duckdb.tokenize(query) if kind != duckdb.token_type.comment]
+    starts = _starts(query)
     ends = [start for start in starts if raw[start : start + 1] == b";"]
     if len(ends) == len(starts) or starts[len(starts) - len(ends) :] != ends:
         raise QueryError("give one SQL statement")
     return raw[: ends[0] if ends else None].decode()
+
+
+def _starts(sql: str) -> list[int]:
+    """Of its tokens, in bytes."""
+    return [start for start, kind in duckdb.tokenize(sql) if kind != duckdb.token_type.comment]

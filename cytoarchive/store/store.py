@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cytoarchive.errors import StoreError
+from cytoarchive.store import audit
 from cytoarchive.store.catalog import FORMAT, Catalog, attach, memory, migrate
 from cytoarchive.store.locks import locked
 from cytoarchive.store.sql import Db, column, literal
@@ -17,9 +19,25 @@ WRITER_WAIT = 600  # seconds
 OWN_NAMES = {"writer.lock", "catalog.lock", "incoming", "events"}  # of a creation that was cut off
 
 
+@dataclass(frozen=True)
+class Limits:
+    """On each query of a user's."""
+
+    seconds: float = 30
+    megabytes: int = 1000
+    rows: int = 100_000
+
+
 class Store:
-    def __init__(self, folder: Path, *, create: bool = False) -> None:
-        self.folder = folder.resolve()
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        create: bool = False,
+        actor: str | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self.folder, self.actor, self.limits = folder.resolve(), actor, limits
         self.catalog = Catalog(self.folder)
         if not self.catalog.path.is_file():
             if not create:
@@ -36,12 +54,18 @@ class Store:
         """A connection for the archive's own short queries. Writers wait while it is open."""
         return self.catalog.opened()
 
+    def record(self, action: str, subject: str, detail: str, case_id: str | None = None) -> None:
+        """Log what changes nothing, such as an export, without waiting for a writer to finish."""
+        entry = {"action": action, "field": subject, "new_value": detail, "case_id": case_id}
+        with self.catalog.opened(write=True) as db:
+            audit.write(db, [entry], self.actor)
+
     @contextmanager
     def changing(self) -> Iterator["Change"]:
         from cytoarchive.store.change import Change
 
         with self._writer():
-            change = Change(self.catalog)
+            change = Change(self.catalog, self.actor)
             change.settle()
             try:
                 yield change
@@ -69,7 +93,7 @@ class Store:
         with self._writer(), closing(memory()) as db:
             if self.catalog.path.is_file():
                 return
-            change = Change(self.catalog)
+            change = Change(self.catalog, self.actor)
             fresh, empty = change.scratch(".duckdb"), self.folder / NO_EVENTS
             empty.parent.mkdir(exist_ok=True)
             ids = f"FIELD_IDS {{event: {field_id('event')}}}"

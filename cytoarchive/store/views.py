@@ -10,13 +10,12 @@ from cytoarchive.cytometry.markers import marker_order
 from cytoarchive.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.errors import StoreError
 from cytoarchive.store import sql
-from cytoarchive.store.sql import SCHEMA, Db, column, literal, quoted
+from cytoarchive.store.sql import Db, literal, quoted, view_scripts
 
 NO_EVENTS = "events/none.parquet"
-SCRIPTS = ("views.sql", "diagnoses.sql")
 # Headers, without spaces, that describe the specimen; `outcome` and the like describe the future.
 STATE = re.compile(
-    r"(disease|sample|specimen|marrow|clinical|treatment|remission)?(status|state|phase)|(sample|specimen)type|visit|indication"
+    r"(disease|sample|specimen|marrow|clinical|treatment|remission)?(status|state|phase)|(sample|specimen)type|visit"
 )
 REMISSION = re.compile(r"(in|is)?remission")
 MRD = re.compile(r"mrd(status|result)?")
@@ -51,12 +50,14 @@ def create_views(db: Db, folder: Path) -> None:
             members |= {f"{name}_decision": "FLOAT"} if trained else {}
     types = {"event": "BIGINT"} | dict.fromkeys(channels.values(), "FLOAT") | members
     numeric = numeric_columns(db)
-    scripts = ((SCHEMA / name).read_text(encoding="utf-8") for name in SCRIPTS)
-    text = Template("\n".join(scripts)).substitute(
+    labels = dict(db.execute("SELECT name, label FROM stored.classifiers ORDER BY 1").fetchall())
+    text = Template(view_scripts()).substitute(
         no_events=NO_EVENTS,
         sheet_features=", ".join(map(literal, numeric)),
         sheet_values=", ".join(f"{quoted(name)}::DOUBLE" for name in numeric),
-        calls=_calls(column(db, "SELECT name FROM stored.classifiers ORDER BY name")),
+        calls=_calls(list(labels)),
+        label_names=", ".join(map(literal, labels)),
+        label_values=", ".join(f"{quoted(label)}::VARCHAR" for label in labels.values()),
         event_schema=_event_schema(types),
         population_columns="".join(f", NULL::{kind} AS {quoted(n)}" for n, kind in members.items()),
         percents=_percents(populations),

@@ -1,7 +1,7 @@
 """Corrections: to samples' treatment, to markers' names and to the bandwidth."""
 
-import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +9,9 @@ from cytoarchive.cytometry.channels import Channel
 from cytoarchive.cytometry.detectors import fold
 from cytoarchive.cytometry.markers import Rules, rule_keys
 from cytoarchive.errors import InputError, listed, one_of, unknown
-from cytoarchive.fine.density import Bandwidth
 from cytoarchive.progress import Progress
 from cytoarchive.results import Report
-from cytoarchive.store.indexes import WEIGHTINGS, Method, parse_bandwidth
+from cytoarchive.store.indexes import AUTO, WEIGHTINGS, Method
 from cytoarchive.store.sql import Db, among
 from cytoarchive.store.store import Store
 from cytoarchive.workflows.rebuild import rebuilding
@@ -102,13 +101,10 @@ def _having(store: Store, keys: list[str], spellings: list[str], shared: bool) -
     return found
 
 
-def _checked(bandwidth: float | str) -> Bandwidth:
-    try:
-        chosen = parse_bandwidth(str(bandwidth))
-    except ValueError:
-        chosen = math.nan
-    if chosen != "maximal" and not BANDWIDTHS[0] <= chosen <= BANDWIDTHS[1]:
-        raise InputError(
-            f"the bandwidth is `maximal`, or from {BANDWIDTHS[0]} to {BANDWIDTHS[1]} SDs"
-        )
-    return chosen
+def _checked(bandwidth: float | str) -> str:
+    with suppress(ValueError):
+        if bandwidth in (AUTO, "maximal") or BANDWIDTHS[0] <= float(bandwidth) <= BANDWIDTHS[1]:
+            return str(bandwidth)
+    raise InputError(
+        f"the bandwidth is auto, maximal, or from {BANDWIDTHS[0]} to {BANDWIDTHS[1]} SDs"
+    )

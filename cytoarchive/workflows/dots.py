@@ -1,6 +1,8 @@
 """Some of a sample's events on the common scale, for plotting."""
 
+from base64 import b64encode
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,17 +32,35 @@ class Dots:
     axes: list[Axis]
     values: NDArray  # axes by events
     populations: dict[str, NDArray]  # each one's own draw, as axes by events
+    counts: dict[str, int]  # of each population's events, drawn or not
 
     def position(self, name: str) -> int | None:
         """Of a marker or a channel."""
         called = ((axis.name.lower(), (axis.marker or "").lower()) for axis in self.axes)
         return next((i for i, own in enumerate(called) if name.lower() in own), None)
 
+    def plain(self) -> dict[str, Any]:
+        """For a page: each axis with its ticks, and events as little-endian float32 in base64."""
+        axes = []
+        for axis, values in zip(self.axes, self.values, strict=True):
+            low, high = axis.scale.limits(values)
+            axes.append(
+                {"name": axis.name, "marker": axis.marker, "low": low, "high": high}
+                | {"ticks": [*axis.scale.ticks(low, high).items()]}
+            )
+        populations = {name: _packed(values) for name, values in self.populations.items()}
+        return {
+            "axes": axes,
+            "values": _packed(self.values),
+            "populations": populations,
+            "counts": self.counts,
+        }
+
 
 def dots_of_tube(tube: Tube, linear: NDArray, most: int = MOST) -> Dots:
     pairs = zip(tube.naming.names, tube.scales, strict=True)
     axes = [Axis(name.column, name.compared_as, scale) for name, scale in pairs]
-    return Dots(axes, _scaled(axes, linear[:, :: -(-linear.shape[1] // most)]), {})
+    return Dots(axes, _scaled(axes, linear[:, :: -(-linear.shape[1] // most)]), {}, {})
 
 
 def dots_of_sample(store: Store, sample_id: str, population: str = ALL, most: int = MOST) -> Dots:
@@ -69,8 +89,17 @@ def dots_of_sample(store: Store, sample_id: str, population: str = ALL, most: in
     except (OSError, pa.ArrowException) as error:
         raise StoreError(f"{path}: it cannot be read ({error}); `reindex` rebuilds it") from None
     scaled = {name: _scaled(axes, np.hstack(parts)) for name, parts in drawn.items()}
-    return Dots(axes, scaled[shown], {name: own for name, own in scaled.items() if name != ALL})
+    return Dots(
+        axes,
+        scaled[shown],
+        {name: own for name, own in scaled.items() if name != ALL},
+        {row["population"]: row["count"] for row in populations},
+    )
 
 
 def _scaled(axes: list[Axis], linear: NDArray) -> NDArray:
     return np.array([axis.scale(row) for axis, row in zip(axes, linear, strict=True)])
+
+
+def _packed(values: NDArray) -> str:
+    return b64encode(values.astype("<f4").tobytes()).decode()

@@ -7,7 +7,7 @@ from typing import Any
 from cytoarchive.errors import InputError
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.results import Outcome, Status
-from cytoarchive.store.change import now
+from cytoarchive.store.audit import now
 from cytoarchive.store.sql import Db, records
 from cytoarchive.workflows.annotate import Link, numbered
 from cytoarchive.workflows.derive import Derived

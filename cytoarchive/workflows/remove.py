@@ -90,7 +90,9 @@ def _forget(db: Db, samples: dict[str, str], cases: set[str]) -> None:
     gone = among(ids - in_use - {None})
     db.execute(f"""
         DELETE FROM stored.audit WHERE {about} OR case_id IN {gone}
-            OR (field IN {ID_FIELDS} AND (old_value IN {gone} OR new_value IN {gone}))
+            OR (field IN {ID_FIELDS} AND (old_value IN {gone} OR new_value IN {gone}));
+        UPDATE stored.audit SET new_value = '(erased)' WHERE action IN ('download', 'report')
+            AND EXISTS (FROM {gone} AS ids(id) WHERE contains(lower(new_value), lower(id)))
     """)
 
 

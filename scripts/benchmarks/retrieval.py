@@ -14,7 +14,7 @@ from cytoarchive import Archive
 from cytoarchive.fine.scores import average_precision
 
 QUANTILES = (np.arange(1000) + 0.5) / 1000
-METHODS = [(1, "rare"), (0.5, "rare"), (2, "rare"), (1, "even"), ("maximal", "even")]
+METHODS = [("auto", "rare"), (0.5, "rare"), (2, "rare"), ("auto", "even"), ("maximal", "even")]
 
 
 def earth_movers(samples: list[NDArray]) -> NDArray:

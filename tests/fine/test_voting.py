@@ -30,7 +30,7 @@ def test_probabilities_come_true(apart):
     labels = (rng.random(1200) < 0.2).astype(int)
     points = rng.normal(size=(1200, 4)) + np.outer(labels, [apart, 0, 0, 0])
     squares = cdist(points, points[:400], "sqeuclidean")
-    calibration = Calibration.fit(squares[:400], np.arange(400), labels[:400])
+    calibration = Calibration.fit([squares[:400]], np.arange(400), labels[:400])
     stated = np.array(
         [
             calibration.probabilities(

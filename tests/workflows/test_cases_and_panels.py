@@ -122,8 +122,7 @@ def test_spellings_and_synonyms(lab):
     assert votes(lab, "case_id,diagnosis", *rows) == expected
     lab.archive.set_synonyms({"bcp all": "B-ALL", "B-ALL": "B-lymphoblastic leukaemia"})
     assert lab.one("SELECT count(*) FROM diagnoses WHERE counts_as LIKE 'B-lympho%'") == 5
-    with pytest.raises(InputError, match="did you mean Haematogones"):
-        lab.archive.set_synonyms({"Hamatogons": "Normal"})
+    assert "did you mean Haematogones" in lab.archive.set_synonyms({"Hamatogons": "Normal"})[0]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +133,17 @@ def test_spellings_and_synonyms(lab):
         ("Disease status", "active,CR,not in remission,MRD-", ",in remission,,in remission"),
         ("remission", "No,Yes,,no", ",in remission,,"),
         ("MRD", "positive,negative,,neg", ",in remission,,in remission"),
+        ("status", "failed to achieve remission,remission not achieved,partial remission", ",,"),
+        (
+            "status",
+            "no active disease,MRD not detected,relapse-free",
+            ",".join(["in remission"] * 3),
+        ),
+        (
+            "timepoint",
+            "remission induction day 15,day 29 post diagnosis,3 months,Wk4,f/u",
+            ",".join(["at follow-up"] * 5),
+        ),
         ("outcome", "remission,CR,relapse,dead", ",,,"),
     ],
 )
@@ -141,3 +151,28 @@ def test_a_remission_marrow_is_told_apart(lab, column, values, states):
     rows = (f"{n},B-ALL,{value}" for n, value in enumerate(values.split(",")))
     expected = [f"B-ALL {state}".strip() for state in states.split(",")]
     assert votes(lab, f"case_id,diagnosis,{column}", *rows) == expected
+
+
+def test_an_ordinary_tube_does_not_hide_an_odd_one(lab):
+    rng, rows = np.random.default_rng(0), []
+    for n in range(15):
+        rows += [f"{lab.tube(f'b{n}', rng.normal(0, 0.05)).name},c{n},A"]
+        rows += [f"{lab.tube(f't{n}', rng.normal(0, 0.5), names=T_TUBE).name},c{n},A"]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,case_id,diagnosis", *rows))
+    usual = lab.tube("../t", 0, names=T_TUBE)
+    assert lab.archive.lookup(lab.tube("../b", 0), usual).close_match
+    assert lab.archive.lookup(tube(lab, "../odd", [0.3, -0.3, 0]), usual).close_match is False
+
+
+def test_far_voters_do_not_speak_for_near_cases_without_a_diagnosis(lab):
+    rows = [f"{lab.tube(f's{n}', n / 50 + (n > 9)).name},{'AML' * (n > 9)}" for n in range(13)]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis", *rows))
+    matches = lab.archive.lookup(lab.tube("../q", 0.1))
+    assert matches.diagnoses == [] and "have no diagnosis" in matches.warnings[-1]
+
+
+def test_a_handful_of_events_is_nobodys_twin(lab):
+    for n in range(12):
+        lab.tube(f"many{n}", n / 30), lab.tube(f"few{n}", n / 30, n=30)
+    lab.archive.add(lab.drive)
+    assert lab.one("SELECT min(divergence) FROM neighbors WHERE neighbor_id LIKE 'few%'") > 1

@@ -26,6 +26,8 @@ def marrows(tmp_path_factory):
     "text",
     [
         "CD19+ CD3- CD45dim",
+        "CD19(+), CD3-negative, dim CD45",
+        "CD19+ve CD3-ve CD45-dim",
         "cd19+cd3-CD45 dim",
         "CD19 pos, CD3 neg and CD45dim+",
         "CD19⁺/CD3−/CD45weak",
@@ -59,7 +61,7 @@ def test_names_with_signs_and_bounds():
         ("CD19+ CD46dim", "no marker 'CD46'; did you mean CD45"),
         ("CD19", "is not a marker with"),
         ("", "give a phenotype"),
-        ("CD19+/-", "is not a marker"),
+        ("CD19+/-", "dim or partial"),
         ("CD19>1,000", "is not a marker"),
     ],
 )

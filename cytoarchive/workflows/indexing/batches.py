@@ -28,6 +28,10 @@ def correct_for(
     """With no column, stop correcting."""
     with store.changing() as change, serial_blas():
         name = name and one_of("column", name, columns(store, "cohort"))
+        if name == "diagnosis":
+            raise InputError("correcting for the diagnosis would erase the disease")
+        with store.reading() as db:
+            before = setting(db, "batch_column")
         batched = _batched(store, name, reference) if name else {}
         fitted = {batch for batch, is_reference in batched.values() if is_reference}
         if name and len(fitted) < 2:
@@ -38,7 +42,9 @@ def correct_for(
         settings = {"batch_column": name or "", "batch_reference": reference or ""}
         _save(change, batched, progress, settings)
     left = sorted({batch for batch, _ in batched.values()} - fitted)
-    return Report([], [f"{name} {batch} has no reference sample, and is left" for batch in left])
+    notes = [f"{name} {batch} has no reference sample, and is left" for batch in left]
+    replaced = name and before and before != name
+    return Report([], notes + [f"this replaces the correction for {before}"] * bool(replaced))
 
 
 def follow_batches(store: Store, change: Change, progress: Progress) -> None:

@@ -16,12 +16,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.fine.batch import Correction
-from cytoarchive.fine.density import Density, Space, pooled_sd
+from cytoarchive.fine.density import Density, Space, pooled_sd, usual_bandwidth
 from cytoarchive.fine.rarity import Rarity
 from cytoarchive.fine.signature import Signatures, fit_codebook, signature
 from cytoarchive.fine.sketch import Sketch
 from cytoarchive.progress import Progress, tracked
-from cytoarchive.store.indexes import Batches, Index, Members, Method, Scope, load_sketch
+from cytoarchive.store.indexes import (
+    AUTO,
+    Batches,
+    Index,
+    Members,
+    Method,
+    Scope,
+    load_sketch,
+    parse_bandwidth,
+)
 from cytoarchive.threads import spread
 from cytoarchive.workflows.indexing.rows import Update, member_rows, neighbor_rows
 
@@ -51,7 +60,10 @@ class Fitter:
         codebook = fit_codebook(sketches, unit)
         weighed = self.method.weighting == "rare" and self.method.bandwidth != "maximal"
         rarity = Rarity.fit(sketches, codebook, unit) if weighed else None
-        space = Space(unit, self.method.bandwidth, rarity)
+        chosen = self.method.bandwidth
+        space = Space(
+            unit, usual_bandwidth(sketches) if chosen == AUTO else parse_bandwidth(chosen), rarity
+        )
         density, everyone = self._densities(keys, names, space, batches), range(len(keys))
         signatures, misfit = self._signed(everyone, density, codebook, space)
         # A sample fits a codebook made from its own points unduly well, hence the second term.

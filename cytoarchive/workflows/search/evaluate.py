@@ -92,7 +92,7 @@ class Trial:
             float(near[0]),
             labels.names[best],
             float(verdict.probabilities[best]),
-            verdict.close,
+            verdict.close is not False,
             None if np.isnan(precision) else precision,
         )
 

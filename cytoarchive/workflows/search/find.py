@@ -12,7 +12,7 @@ from cytoarchive.cytometry.transforms import Scale
 from cytoarchive.errors import InputError, StoreError, listed
 from cytoarchive.results import Found, Hit
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.sql import Db, among, column, literal, quoted, records
+from cytoarchive.store.sql import among, column, literal, quoted
 from cytoarchive.store.store import Store
 from cytoarchive.workflows.search.library import Library, Shelf, library_of, retried
 from cytoarchive.workflows.search.thresholds import (
@@ -34,6 +34,7 @@ class Phenotype:
     min_percent: float = 1
     where: str | None = None
     thresholds: Mapping[str, float | str | None] | None = None
+    case_id: str | None = None
 
 
 @retried
@@ -42,17 +43,18 @@ def find(store: Store, wanted: Phenotype) -> Found:
         raise InputError("the least percentage must be from 0 to 100")
     library = library_of(store)
     markers = sorted({m for shelf in library.shelves for m in shelf.index.scope.markers})
-    with store.reading() as db:
-        channels = column(db, "SELECT DISTINCT name FROM stored.channels ORDER BY 1")
-        populations = column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY 1")
-        terms = parse_phenotype(wanted.text, markers + channels, populations)
-        parent = parse_phenotype(wanted.of, markers + channels, populations) if wanted.of else []
-        files, columns = _columns(db, [term.name for term in terms + parent])
-        overrides = dict(load_overrides(db))
+    names, populations, overrides = library.kept("names", lambda: _names(store, markers))
+    terms = parse_phenotype(wanted.text, names, populations)
+    parent = parse_phenotype(wanted.of, names, populations) if wanted.of else []
+    asked = frozenset(term.name.lower() for term in terms + parent)
+    files, columns = library.kept(asked, lambda: _columns(store, asked))
     for (marker, level), value in parse_overrides(wanted.thresholds or {}, markers).items():
         overrides = {n: v for n, v in overrides.items() if n[:2] != (marker.lower(), level)}
         overrides |= {} if value is None else {(marker.lower(), level, None): value}
     meeting, gates, lacking = library.meeting(store, wanted.where), {}, {}
+    if wanted.case_id is not None:
+        meeting &= library.cases.having(wanted.case_id)
+    guessed: set[str] = set()
     written: dict[object, tuple[str, str]] = {}
     for shelf in library.shelves:
         for row in shelf.rows[meeting[shelf.rows]].tolist():
@@ -61,11 +63,17 @@ def find(store: Store, wanted: Phenotype) -> Found:
                 lacking[row] = absent
                 continue
             if (kind := (shelf, *sorted(own.items()))) not in written:
-                gate = Gate(library, shelf, own, overrides)
+                gate = Gate(library, shelf, own, overrides, guessed)
                 written[kind] = gate.condition(terms), gate.condition(parent)
             gates[row] = written[kind]
     paths = {row: (store.folder / files[library.keys[row]]).as_posix() for row in gates}
-    return _found(library, wanted, gates, _counts(paths, gates), lacking)
+    found = _found(library, wanted, gates, _counts(paths, gates), lacking)
+    if guessed:
+        found.warnings.append(
+            f"{listed(sorted(guessed))}: no valley tells negative from positive, so the threshold "
+            "is a guess; check it on a plot, and set it with `thresholds`"
+        )
+    return found
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,7 @@ class Gate:
     shelf: Shelf
     columns: Mapping[str, Column]
     overrides: Overrides
+    guessed: set[str]  # gathers the markers whose thresholds are
 
     def condition(self, terms: list[Term]) -> str:
         return " AND ".join(map(self._term, terms)) or "true"
@@ -91,25 +100,39 @@ class Gate:
                 raise InputError(f"{name} has no thresholds; give a bound, such as {name}>100")
             scale = Scale(function, top or 1)  # type: ignore[arg-type]
             levels = thresholds(self.library, self.shelf, marker, scale, self.overrides).levels
+            self.guessed.update([marker] * levels.guessed)
             bounds = levels.bounds(term.level, marker)
         return " AND ".join(f"{quoted(name)} {sign} {value!r}" for sign, value in bounds)
 
 
-def _columns(db: Db, names: list[str]) -> tuple[dict[str, str], dict[str, dict[str, Column]]]:
+def _names(store: Store, markers: list[str]) -> tuple[list[str], list[str], Overrides]:
+    """What a phenotype may name: markers and channels, and populations."""
+    with store.reading() as db:
+        channels = column(db, "SELECT DISTINCT name FROM stored.channels ORDER BY 1")
+        populations = column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY 1")
+        return markers + channels, populations, load_overrides(db)
+
+
+def _columns(
+    store: Store, names: frozenset[str]
+) -> tuple[dict[str, str], dict[str, dict[str, Column]]]:
     """Each sample's file, and its columns for those of the names that it has."""
-    wanted = among({name.lower() for name in names})
-    rows = db.execute(f"""
+    wanted = among(sorted(names))
+    query = f"""
         SELECT key, lower(name), name, scale, top, compared_as FROM stored.channels
         WHERE lower(name) IN {wanted}
         UNION ALL SELECT key, lower(compared_as), name, scale, top, compared_as FROM stored.channels
         WHERE lower(compared_as) IN {wanted}
         UNION ALL SELECT key, lower(population), name, 'population', NULL, class
         FROM stored.populations WHERE lower(population) IN {wanted}
-    """).fetchall()
+    """
+    with store.reading() as db:
+        rows = db.execute(query).fetchall()
+        files = dict(db.execute("SELECT key, events_file FROM stored.derived").fetchall())
     columns: dict[str, dict[str, Any]] = {}
     for key, called, *own in rows:
         columns.setdefault(key, {})[called] = tuple(own)
-    return dict(db.execute("SELECT key, events_file FROM stored.derived").fetchall()), columns
+    return files, columns
 
 
 def _counts(paths: dict[int, str], gates: dict[int, tuple[str, str]]) -> dict[int, tuple[int, int]]:
@@ -163,23 +186,3 @@ def _found(
             f"{len(unseen):,} cases have no tube with all that is asked for"
         )
     return Found(hits, below, absent, warnings)
-
-
-def threshold_rows(store: Store) -> list[dict[str, Any]]:
-    """For each panel, marker and range."""
-    library = library_of(store)
-    shelves = {shelf.index.scope.id: shelf for shelf in library.shelves}
-    query = """SELECT DISTINCT index_id, compared_as AS marker, scale, top
-        FROM stored.channels JOIN stored.members USING (key) WHERE compared_as IS NOT NULL"""
-    with store.reading() as db:
-        overrides, found = load_overrides(db), records(db, f"{query} ORDER BY ALL")
-    rows = []
-    for own in (own for own in found if own["index_id"] in shelves):
-        shelf, scale = shelves[own["index_id"]], Scale(own["scale"], own["top"] or 1)
-        cuts = thresholds(library, shelf, own["marker"], scale, overrides)
-        rows.append(
-            {"panel_id": shelf.index.scope.panel_id, "marker": own["marker"], "range": own["top"]}
-            | vars(cuts.levels)
-            | {"set_by_user": list(cuts.given)}
-        )
-    return rows

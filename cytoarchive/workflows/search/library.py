@@ -43,6 +43,9 @@ class Coded:
         numbers = {name: n for n, name in enumerate(sorted(set(filter(None, values))))}
         return cls(list(numbers), np.array([numbers.get(v or "", -1) for v in values], int))
 
+    def having(self, name: str) -> NDArray:
+        return self.codes == (self.names.index(name) if name in self.names else len(self.names))
+
     def __getitem__(self, row: int) -> str | None:
         return self.names[self.codes[row]] if self.codes[row] >= 0 else None
 
@@ -77,9 +80,6 @@ class Library:
 
     def shelf_of(self, row: int) -> Shelf:
         return next(shelf for shelf in self.shelves if row <= shelf.rows[-1])
-
-    def rows_of(self, case: int) -> list[int]:
-        return np.flatnonzero(self.cases.codes == case).tolist()
 
     def meeting(self, store: Store, where: str | None) -> NDArray:
         """Whether each row meets a condition on `cohort`."""

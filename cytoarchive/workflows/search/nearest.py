@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cytoarchive.errors import InputError, listed, unknown
+from cytoarchive.fine.density import FEW_EVENTS
 from cytoarchive.formats.dataset import DataSet
 from cytoarchive.results import NO_CLOSE_MATCH, Diagnosis, Matches, Neighbor, Tube
 from cytoarchive.store.indexes import ALL
@@ -53,12 +54,11 @@ def lookup(
 
 
 @retried
-def similar(store: Store, id: str, options: Options) -> Search:
+def similar(store: Store, id: str, options: Options, case: bool = False) -> Search:
+    """`id` is a sample's, unless there is none such or it is said to be a `case`."""
     library = library_of(store, options.population)
-    rows = np.flatnonzero(library.sample_ids == id).tolist()
-    if not rows and id in library.cases.names:
-        rows = library.rows_of(library.cases.names.index(id))
-    if not rows:
+    rows = [] if case else np.flatnonzero(library.sample_ids == id).tolist()
+    if not (rows := rows or np.flatnonzero(library.cases.having(id)).tolist()):
         raise _not_indexed(store, id)
     probes = [probe_sample(library, r) for r in sorted(rows, key=library.sample_ids.__getitem__)]
     return Search(_matches(store, library, probes, options, [], list_own=False), probes)
@@ -110,16 +110,12 @@ def _matches(
     if lacking := [n.case_id for n in neighbors if len(n.tubes) < len(ranking.tubes)]:
         warnings.append(f"{listed(lacking)}: a tube is missing, and like cases stand in for it")
     verdict = Jury(library, library.diagnoses, meeting, options.exact).verdict(ranking, patients)
-    if not verdict.close:
-        warnings.append(
-            f"{NO_CLOSE_MATCH}: the nearest patient is {verdict.isolation:.1f} times as far as "
-            "its like are from each other, so no diagnosis is proposed"
-        )
+    warnings += _doubts(verdict)
     return Matches(
         neighbors,
         _diagnoses(library, verdict),
         warnings,
-        verdict.close if np.isfinite(verdict.isolation) else None,
+        verdict.close,
         [[*tube.groups[0].markers] if tube.groups else [] for tube in compared],
         [row for probe in probes for row in probe.populations],
     )
@@ -143,6 +139,12 @@ def _notes(library: Library, tube: Comparison, options: Options) -> list[str]:
     notes, widest = [], tube.groups[0].markers
     if len(widest) < len(tube.probe.markers):
         notes.append(f"no other sample has its panel; it is compared on {', '.join(widest)}")
+    elif lacking := [m for m in tube.groups[0].ruler.lead.index.scope.markers if m not in widest]:
+        notes.append(f"it lacks {', '.join(lacking)}; it is compared on {', '.join(widest)}")
+    if tube.probe.sketch.n_events < FEW_EVENTS:
+        notes.append(f"with under {2 * FEW_EVENTS} events, its neighbours are uncertain")
+    if library.batch_column and not tube.probe.batch:
+        notes.append(f"it has no {library.batch_column}, and is not corrected for it")
     for n, group in enumerate(tube.groups[1:], 1):
         notes.append(
             f"{np.count_nonzero(tube.group_at == n):,} samples of other panels are compared on "
@@ -153,7 +155,21 @@ def _notes(library: Library, tube: Comparison, options: Options) -> list[str]:
     return [f"{tube.probe.name}: {note}" for note in notes]
 
 
+def _doubts(verdict: Verdict) -> list[str]:
+    withheld = "so no diagnosis is proposed"
+    if verdict.outshone:
+        return [f"its nearest cases have no diagnosis, and those with one are far off, {withheld}"]
+    if verdict.close is False:
+        times = f"{verdict.isolation:.1f} times as far as its like are from each other"
+        return [f"{NO_CLOSE_MATCH}: the nearest patient is {times}, {withheld}"]
+    if verdict.close is None and len(verdict.probabilities):
+        return ["too few patients vote to tell whether any is close, or to trust the probabilities"]
+    return []
+
+
 def _diagnoses(library: Library, verdict: Verdict) -> list[Diagnosis]:
-    shares = verdict.probabilities * (verdict.probabilities >= LEAST_PROBABLE) * verdict.close
+    if verdict.outshone or verdict.close is False:
+        return []
+    shares = verdict.probabilities * (verdict.probabilities >= LEAST_PROBABLE)
     order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
     return [Diagnosis(library.diagnoses.names[i], float(shares[i] / shares.sum())) for i in order]

@@ -1,18 +1,20 @@
 """What plots of a search need: each tube's dots, and its place on the map."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cytoarchive.errors import InputError, one_of
 from cytoarchive.fine.embedding import Map
+from cytoarchive.results import NO_CLOSE_MATCH
 from cytoarchive.store.query import columns, rows, selected
 from cytoarchive.store.sql import literal, quoted
 from cytoarchive.store.store import Store
 from cytoarchive.workflows.dots import Dots, dots_of_sample, dots_of_tube
-from cytoarchive.workflows.search.arrival import Handling, probe_files
+from cytoarchive.workflows.search.arrival import Handling
 from cytoarchive.workflows.search.group import Group
 from cytoarchive.workflows.search.library import Library, library_of
-from cytoarchive.workflows.search.nearest import Search
+from cytoarchive.workflows.search.nearest import Options, Search, lookup
 from cytoarchive.workflows.search.probe import Probe
 
 PLOTTED = 5  # neighbours
@@ -23,6 +25,11 @@ def dots_of_probe(store: Store, probe: Probe, population: str) -> Dots:
     if probe.tube and probe.linear is not None:
         return dots_of_tube(probe.tube, probe.linear)
     return dots_of_sample(store, probe.name, population)
+
+
+def with_dots(store: Store, search: Search, population: str) -> Search:
+    dots = {probe.name: dots_of_probe(store, probe, population).plain() for probe in search.probes}
+    return replace(search, matches=replace(search.matches, dots=dots))
 
 
 def plot_neighbors(store: Store, search: Search, population: str, path: Path) -> None:
@@ -59,9 +66,15 @@ def places(store: Store, files: list[Path], population: str) -> tuple[list[Point
     """Where new files lie, and any warnings."""
     if not files:
         return [], []
+    options = Options(k=1, population=population, reasons=False)
+    found = {file: lookup(store, [file], Handling({}), options) for file in files}
     library = library_of(store, population)
-    probes, warnings, _ = probe_files(store, library, files, Handling({}))
-    return [place(library, probe) for probe in probes], warnings
+    far = [file for file, search in found.items() if search.matches.close_match is False]
+    notes = [
+        f"{file}: {NO_CLOSE_MATCH}; it is farther from the others than the map can show"
+        for file in far
+    ]
+    return [place(library, probe) for search in found.values() for probe in search.probes], notes
 
 
 def map_points(

@@ -12,8 +12,9 @@ SPELLINGS = """
 """
 
 
-def set_synonyms(store: Store, meanings: Mapping[str, str]) -> None:
-    """An empty meaning drops the rule."""
+def set_synonyms(store: Store, meanings: Mapping[str, str]) -> list[str]:
+    """An empty meaning drops the rule. Returns any warnings."""
+    warnings = []
     with store.changing() as change, change.commit() as db:
         rules = dict(db.execute("SELECT spelling, diagnosis FROM stored.synonyms").fetchall())
         typed = column(db, "SELECT DISTINCT diagnosis FROM diagnoses ORDER BY 1")
@@ -21,9 +22,11 @@ def set_synonyms(store: Store, meanings: Mapping[str, str]) -> None:
         for name, meant in meanings.items():
             spelling, meant = _key(db, name), (meant or "").strip()
             if spelling not in {*keys, *rules, *(_key(db, own) for own in rules.values())}:
-                raise unknown("diagnosis", name, typed)
-            if meant and not _key(db, meant):
-                raise InputError(f"'{meant}' is no diagnosis")
+                warnings.append(
+                    f"the rule is kept, but so far there is {unknown('diagnosis', name, typed)}"
+                )
+            if not spelling or (meant and not _key(db, meant)):
+                raise InputError(f"'{meant if spelling else name}' is no diagnosis")
             change.log("synonym", field=name, old=rules.pop(spelling, None), new=meant or None)
             if meant:  # no rule leads to another, so there are neither chains nor circles
                 onward = rules.get(_key(db, meant), meant)
@@ -32,6 +35,7 @@ def set_synonyms(store: Store, meanings: Mapping[str, str]) -> None:
                 rules[spelling] = meant
         db.execute("DELETE FROM stored.synonyms")
         insert(db, "stored.synonyms", [{"spelling": s, "diagnosis": d} for s, d in rules.items()])
+    return warnings
 
 
 def _key(db: Db, name: str) -> str:

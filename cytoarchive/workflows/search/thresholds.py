@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cytoarchive.store.indexes import load_sketch
 from cytoarchive.store.sql import Db, column, insert, literal, records
 from cytoarchive.store.store import Store
 from cytoarchive.workflows.search.group import Ruler
-from cytoarchive.workflows.search.library import Library, Shelf
+from cytoarchive.workflows.search.library import Library, Shelf, library_of
 
 SAMPLES = 32  # the first landmarks, so thresholds stay as they are until the index is fitted again
 EVENTS = 16_000
@@ -52,12 +53,13 @@ def shelf_levels(library: Library, shelf: Shelf, marker: str) -> Levels:
 def thresholds(
     library: Library, shelf: Shelf, marker: str, scale: Scale, overrides: Overrides
 ) -> Thresholds:
-    found, given = vars(shelf_levels(library, shelf, marker)), dict[str, float]()
+    found, given = shelf_levels(library, shelf, marker), dict[str, float]()
     for panel in (None, shelf.index.scope.panel_id):
         names = {level: (marker.lower(), level, panel) for level in LEVELS}
         given |= {level: overrides[name] for level, name in names.items() if name in overrides}
-    linear = {level: float(f"{scale.linear(value):.4g}") for level, value in found.items()}
-    return Thresholds(Levels(**linear | given), tuple(given))
+    linear = {level: float(f"{scale.linear(getattr(found, level)):.4g}") for level in LEVELS}
+    guessed = found.guessed and "positive_from" not in given
+    return Thresholds(Levels(**linear | given, guessed=guessed), tuple(given))
 
 
 def ruler_levels(store: Store, ruler: Ruler) -> list[Levels]:
@@ -71,8 +73,9 @@ def ruler_levels(store: Store, ruler: Ruler) -> list[Levels]:
         found = []
         for marker in ruler.markers:
             scale = scales.get(marker.lower(), Scale("none"))
-            linear = vars(thresholds(library, shelf, marker, scale, overrides).levels).values()
-            found.append(Levels(*scale(np.array([*linear], np.float32)).tolist()))
+            own = thresholds(library, shelf, marker, scale, overrides).levels
+            linear = np.array([getattr(own, level) for level in LEVELS], np.float32)
+            found.append(Levels(*scale(linear).tolist()))
         return found
 
     return library.kept(("words", ruler), levels)
@@ -125,3 +128,23 @@ def set_thresholds(
             row = {"marker": marker, "level": level, "panel_id": panel, "value": value}
             insert(db, "stored.thresholds", [] if value is None else [row])
             change.log("threshold", field=f"{marker} {level}", old=next(iter(old), None), new=value)
+
+
+def threshold_rows(store: Store) -> list[dict[str, Any]]:
+    """For each panel, marker and range."""
+    library = library_of(store)
+    shelves = {shelf.index.scope.id: shelf for shelf in library.shelves}
+    query = """SELECT DISTINCT index_id, compared_as AS marker, scale, top
+        FROM stored.channels JOIN stored.members USING (key) WHERE compared_as IS NOT NULL"""
+    with store.reading() as db:
+        overrides, found = load_overrides(db), records(db, f"{query} ORDER BY ALL")
+    rows = []
+    for own in (own for own in found if own["index_id"] in shelves):
+        shelf, scale = shelves[own["index_id"]], Scale(own["scale"], own["top"] or 1)
+        cuts = thresholds(library, shelf, own["marker"], scale, overrides)
+        rows.append(
+            {"panel_id": shelf.index.scope.panel_id, "marker": own["marker"], "range": own["top"]}
+            | vars(cuts.levels)
+            | {"set_by_user": list(cuts.given)}
+        )
+    return rows

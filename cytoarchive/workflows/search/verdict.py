@@ -5,20 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.fine.voting import VOTERS, WITNESSES, Calibration, isolation, patients_by_label
+from cytoarchive.fine.voting import (
+    NOISE,
+    VOTERS,
+    WITNESSES,
+    Calibration,
+    isolation,
+    patients_by_label,
+)
 from cytoarchive.workflows.search.group import Group
 from cytoarchive.workflows.search.library import Coded, Library
 from cytoarchive.workflows.search.ranking import Ranking
 
 CALIBRATED_ON = 600  # cases, the first by key, which is a random choice
+OUTSHONE = 5, 2  # so many patients without a label, so many times nearer than the first voter
+LEAST_COMPLETE = 10  # cases with every tube; with so many, calibration needs no others
 MOST_LOOKED_AT = 16 * VOTERS  # entries, to find so many different patients
 
 
 @dataclass(frozen=True)
 class Verdict:
     probabilities: NDArray  # of each label; empty if nobody votes
-    isolation: float  # NaN if there are too few patients to tell
-    close: bool
+    close: bool | None = None  # None: there are too few patients to tell
+    isolation: float = np.nan
+    outshone: bool = False  # patients without a label are far nearer than any voter
 
 
 @dataclass(frozen=True)
@@ -31,25 +41,27 @@ class Jury:
     def verdict(self, ranking: Ranking, own_patients: NDArray) -> Verdict:
         """Without any label, the other patients still say whether there is a close match."""
         patients, labels = self.library.patients.codes, self.labels.codes
-        voting = self.eligible & ~np.isin(patients, own_patients)
+        voting = others = self.eligible & ~np.isin(patients, own_patients)
         if labelled := bool((voting & (labels >= 0))[ranking.rows].any()):
-            voting &= labels >= 0
+            voting = others & (labels >= 0)
         entries, near = self._voters(ranking, voting[ranking.rows])
         if not len(entries):
-            return Verdict(np.empty(0), np.nan, True)
+            return Verdict(np.empty(0))
         voters = ranking.rows[entries]
         groups = [t.group_knowing(voting & (labels == labels[voters[0]])) for t in ranking.tubes]
         name = self.labels, labelled, self.eligible.tobytes(), *(group.name for group in groups)
         calibration = self.library.kept(name, lambda: self._calibration(groups, labelled))
-        alone = self._isolation(groups, voting, voters)
-        close = not alone > calibration.limit(own_patients)
+        alone = float(np.fmax.reduce([self._isolation(group, voting) for group in groups]))
+        limit = calibration.limit(own_patients)
+        close = alone <= limit if np.isfinite([alone, limit]).all() else None
         if not labelled:
-            return Verdict(np.empty(0), alone, close)
+            return Verdict(np.empty(0), close, alone)
         found = ranking.rows[voting[ranking.rows]]
         sizes = patients_by_label(patients[found], labels[found], len(self.labels.names))
-        return Verdict(
-            calibration.probabilities(near, labels[voters], sizes, own_patients), alone, close
-        )
+        silent = ranking.nearest(OUTSHONE[0], (others & ~voting)[ranking.rows], self.exact)[1]
+        outshone = len(silent) == OUTSHONE[0] and near[0] > OUTSHONE[1] * (silent[-1] + NOISE)
+        shares = calibration.probabilities(near, labels[voters], sizes, own_patients)
+        return Verdict(shares, close, alone, outshone)
 
     def _voters(self, ranking: Ranking, allowed: NDArray) -> tuple[NDArray, NDArray]:
         """The nearest entry of each of the nearest patients, and its divergence."""
@@ -61,49 +73,40 @@ class Jury:
                 return entries[first], near[first]
             k *= 2
 
-    def _isolation(self, groups: list[Group], voting: NDArray, voters: NDArray) -> float:
-        """On each tube's one scale: among the voters, and its own nearest where they lack it."""
-        cases, patients = self.library.cases.codes, self.library.patients.codes
-        nearest, among = [], []
-        for group in groups:
-            at = np.flatnonzero(voting[group.rows])
-            rank = np.full(len(self.library.cases.names), VOTERS)
-            rank[cases[voters]] = np.arange(len(voters))
-            if len(at) > MOST_LOOKED_AT:
-                least = np.partition(group.estimates[at], MOST_LOOKED_AT)[MOST_LOOKED_AT]
-                at = at[(group.estimates[at] < least) | (rank[cases[group.rows[at]]] < VOTERS)]
-            at = at[np.lexsort((group.estimates[at], rank[cases[group.rows[at]]]))]
-            at = at[_firsts(patients[group.rows[at]])[:VOTERS]]
-            if len(at) > WITNESSES:
-                pairs = np.full((WITNESSES, VOTERS), np.nan)
-                pairs[:, : len(at)] = group.among(group.rows[at], WITNESSES)
-                np.fill_diagonal(pairs, np.nan)
-                among.append(np.nan_to_num(pairs, nan=np.inf))
-                nearest.append(group.exact(at[:1])[0])
-        if not among:
+    def _isolation(self, group: Group, voting: NDArray) -> float:
+        """Of one tube, on its one scale: an ordinary tube must not hide an odd one."""
+        at = np.flatnonzero(voting[group.rows])
+        if len(at) > MOST_LOOKED_AT:
+            at = at[np.argpartition(group.estimates[at], MOST_LOOKED_AT)[:MOST_LOOKED_AT]]
+        at = at[np.argsort(group.estimates[at], kind="stable")]
+        at = at[_firsts(self.library.patients.codes[group.rows[at]])[:VOTERS]]
+        if len(at) <= WITNESSES:
             return np.nan
-        return float(isolation(np.mean(nearest, keepdims=True), np.mean(among, axis=0)[None])[0])
+        at = at[np.argsort(group.exact(at), kind="stable")]
+        among = group.among(group.rows[at], WITNESSES)
+        np.fill_diagonal(among, np.inf)
+        return float(isolation(group.exact(at[:1]), among[None])[0])
 
     def _calibration(self, groups: list[Group], labelled: bool) -> Calibration:
         """From the signatures of cases in each tube's largest index, on the same markers."""
         library, labels = self.library, self.labels.codes
         usable = self.eligible & (labels >= 0) if labelled else self.eligible
         shelves = [max(g.shelves, key=lambda shelf: usable[shelf.rows].sum()) for g in groups]
-        rows = [shelf.rows[usable[shelf.rows]] for shelf in shelves]
-        everyone = np.concatenate(rows)
-        chosen = everyone[_firsts(library.cases.codes[everyone])[:CALIBRATED_ON]]
-        place = np.full(len(library.cases.names), -1)
-        place[library.cases.codes[chosen]] = np.arange(len(chosen))
-        total, tubes = np.zeros((2, len(chosen), len(chosen)))
-        for group, shelf, own in zip(groups, shelves, rows, strict=True):
-            own = own[_firsts(library.cases.codes[own])]
-            own = own[place[library.cases.codes[own]] >= 0]
-            signatures = group.ruler.signatures(shelf)[own - shelf.rows[0]]
-            at = np.ix_(*[place[library.cases.codes[own]]] * 2)
-            total[at] += signatures.estimates(signatures)
-            tubes[at] += 1
-        means = np.where(tubes > 0, total / tubes.clip(1), np.inf)
-        return Calibration.fit(means, library.patients.codes[chosen], labels[chosen].clip(0))
+        cases, tubes = library.cases.codes, []
+        row_of = np.full((len(groups), len(library.cases.names)), -1)
+        for own, shelf in zip(row_of, shelves, strict=True):
+            rows = shelf.rows[usable[shelf.rows]]
+            own[cases[rows]] = rows
+        complete = (row_of >= 0).all(axis=0)
+        chosen = row_of[:, complete if complete.sum() >= LEAST_COMPLETE else row_of.max(0) >= 0]
+        chosen = chosen[:, np.argsort(chosen.max(axis=0))[:CALIBRATED_ON]]
+        for group, shelf, rows in zip(groups, shelves, chosen, strict=True):
+            signatures = group.ruler.signatures(shelf)[rows[rows >= 0] - shelf.rows[0]]
+            known = signatures.estimates(signatures)
+            tubes.append(np.full((len(rows),) * 2, np.median(known) if known.size else 0, "f4"))
+            tubes[-1][np.ix_(rows >= 0, rows >= 0)] = known
+        rows = chosen.max(axis=0)
+        return Calibration.fit(tubes, library.patients.codes[rows], labels[rows].clip(0))
 
 
 def _firsts(values: NDArray) -> NDArray:

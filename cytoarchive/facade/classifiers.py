@@ -1,20 +1,15 @@
-"""`Archive.classif1`: triple-matrix classifiers. Each method imports its workflow when called."""
+"""`Archive.classif1`: triple-matrix classifiers."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cytoarchive.gates import File
-from cytoarchive.progress import Progress
+from cytoarchive.facade.base import File, Part
 from cytoarchive.results import Comparison, Training
-from cytoarchive.store.store import Store
 from cytoarchive.workflows.selection import Ids, as_list
 
 
-class Classifiers:
-    def __init__(self, path: Path, progress: Progress) -> None:
-        self._path, self._progress = path, progress
-
+class Classifiers(Part):
     def train(
         self,
         name: str,
@@ -33,7 +28,7 @@ class Classifiers:
 
         group = Group(label, str(reference), where, reference_where)
         return Learner(as_list(columns), percentiles, max_columns).train(
-            Store(self._path), name, group, self._progress
+            self._store(), name, group, self._progress
         )
 
     def show(
@@ -42,12 +37,12 @@ class Classifiers:
         """The kept columns, thresholds and masks; for a case, which positions agree."""
         from cytoarchive.workflows.patterns import show
 
-        return show(Store(self._path), name, case, Path(picture) if picture else None)
+        return show(self._store(), name, case, Path(picture) if picture else None)
 
     def export(self, name: str, file: File) -> None:
         from cytoarchive.workflows.patterns import export
 
-        export(Store(self._path), name, Path(file))
+        export(self._store(), name, Path(file))
 
     def import_(
         self,
@@ -63,16 +58,16 @@ class Classifiers:
         from cytoarchive.workflows.learning_set import Group
 
         return import_classifier(
-            Store(self._path), Path(file), name, Group(label, str(reference), where, None)
+            self._store(), Path(file), name, Group(label, str(reference), where, None)
         )
 
     def compare(self, first: File, second: File) -> Comparison:
         """Each is a classifier's name or its .json file."""
         from cytoarchive.workflows.patterns import compare
 
-        return compare(Store(self._path), str(first), str(second))
+        return compare(self._store(), str(first), str(second))
 
     def drop(self, name: str) -> None:
         from cytoarchive.workflows.classify import drop
 
-        drop(Store(self._path), name)
+        drop(self._store(), name)

@@ -1,21 +1,14 @@
-"""`Archive.gates`: populations and trained gates. Each method imports its workflow when called."""
+"""`Archive.gates`: populations and trained gates."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 
-from cytoarchive.progress import Progress
+from cytoarchive.facade.base import File, Part
 from cytoarchive.results import GateEvaluation, Report
-from cytoarchive.store.store import Store
 from cytoarchive.workflows.selection import Ids, Selection, as_list
 
-File = str | PathLike[str]
 
-
-class Gates:
-    def __init__(self, path: Path, progress: Progress) -> None:
-        self._path, self._progress = path, progress
-
+class Gates(Part):
     def import_(
         self,
         *files: File,
@@ -28,7 +21,7 @@ class Gates:
         from cytoarchive.workflows.gates import import_files
 
         paths, which = [Path(file) for file in files], Selection(samples, where=where)
-        return import_files(Store(self._path), paths, which, prefix, name, self._progress)
+        return import_files(self._store(), paths, which, prefix, name, self._progress)
 
     def define(
         self,
@@ -44,7 +37,23 @@ class Gates:
         from cytoarchive.workflows.labels import define
 
         which = Selection(samples, where=where)
-        return define(Store(self._path), name, condition, scaled, parent, which, self._progress)
+        return define(self._store(), name, condition, scaled, parent, which, self._progress)
+
+    def draw(
+        self,
+        name: str,
+        channels: tuple[str, str],
+        polygon: Sequence[tuple[float, float]],
+        *,
+        parent: str | None = None,
+        samples: Ids = None,
+    ) -> Report:
+        """A population by a polygon's corners, on the common scale of two channels."""
+        from cytoarchive.workflows.polygon import inside
+
+        return self.define(
+            name, inside(channels, polygon), scaled=True, parent=parent, samples=samples
+        )
 
     def train(
         self,
@@ -61,7 +70,7 @@ class Gates:
         from cytoarchive.workflows.gates import Syllabus, train
 
         syllabus = Syllabus(labels, where, parent, as_list(channels), gammas, costs)
-        return train(Store(self._path), name, syllabus, self._progress)
+        return train(self._store(), name, syllabus, self._progress)
 
     def evaluate(
         self,
@@ -84,21 +93,21 @@ class Gates:
 
         syllabus = Syllabus(labels, where, parent, as_list(channels), gammas, costs)
         trial = Trial(test, splits, replicates, by_class, Path(plot) if plot else None)
-        return trial.run(Store(self._path), syllabus, self._progress)
+        return trial.run(self._store(), syllabus, self._progress)
 
     def export(self, name: str, file: File) -> None:
         from cytoarchive.workflows.gates import export
 
-        export(Store(self._path), name, Path(file))
+        export(self._store(), name, Path(file))
 
     def drop(self, name: str) -> Report:
         """Delete a trained gate, imported labels or a condition."""
         from cytoarchive.workflows.labels import drop
 
-        return drop(Store(self._path), name, self._progress)
+        return drop(self._store(), name, self._progress)
 
     def set_limits(self, *, detection: int, quantification: int) -> None:
         """The least counts of events that are detected, and that are quantified."""
         from cytoarchive.workflows.gates import set_limits
 
-        set_limits(Store(self._path), detection, quantification)
+        set_limits(self._store(), detection, quantification)

@@ -1,0 +1,99 @@
+"""The chart of a report's section: `bar` or `line`, then `x=`, `y=`, `by=` and `log`."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from cytoarchive.errors import InputError, one_of
+from cytoarchive.reports.document import Section
+from cytoarchive.reports.figures import COLORS, as_data_url
+
+MOST_SERIES = 14
+MOST_BARS = 30
+MOST_PANELS = 12
+SHAPES = "os^Dv"
+Point = tuple[Any, float, str]  # x, y and its series
+
+
+def chart_of(section: Section) -> str | None:
+    """With `each=`, there is a panel for each value of that column."""
+    kind, *words = (section.chart or "").split() or [""]
+    draw = CHARTS[one_of("chart", kind, CHARTS)]
+    pairs = (word.split("=", 1) for word in words if "=" in word)
+    names = {role: one_of("column", name, section.columns) for role, name in pairs}
+    if not {"x", "y"} <= set(names):
+        raise InputError("a chart needs x= and y=")
+    panels: dict[str, list[Point]] = {}
+    for row in section.records():
+        x, y, by, each = (row.get(names.get(role, "")) for role in ("x", "y", "by", "each"))
+        if not isinstance(y, int | float | Decimal | None):
+            raise InputError(f"the chart's {names['y']} is not a number")
+        if x is not None and y is not None and np.isfinite(float(y)):
+            panels.setdefault(str(each or ""), []).append((x, float(y), str(by or "")))
+    if not panels:
+        return None
+    shown = list(panels.items())[:MOST_PANELS]
+    across = min(len(shown), 2 if kind == "bar" else 3 if len(shown) > 4 else 2)
+    down = -(-len(shown) // across)
+
+    def plot(figure: Figure) -> None:
+        for n, (title, points) in enumerate(shown, 1):
+            draw(axes := figure.add_subplot(down, across, n), points, names, "log" in words)
+            axes.set_title(_short(title), loc="left", fontsize=10)
+            axes.spines[["top", "right"]].set_visible(False)
+        if len(panels) > len(shown):
+            figure.suptitle(f"The first {len(shown)} of {len(panels)}", fontsize=9)
+
+    bars = min(max(len({x for x, _, _ in points}) for _, points in shown), MOST_BARS)
+    return as_data_url(plot, 9, down * (1 + 0.26 * bars if kind == "bar" else 2.9))
+
+
+def _bar(axes: Axes, points: Sequence[Point], names: dict[str, str], log: bool) -> None:
+    shown = points[:MOST_BARS]
+    bars = axes.barh(range(len(shown)), [y for _, y, _ in shown], color=COLORS[0], log=log)
+    axes.bar_label(bars, fmt="%.4g", padding=3, fontsize=8)
+    axes.set_yticks(range(len(shown)), [_short(x) for x, _, _ in shown])
+    axes.set(xlabel=names["y"], ylim=(len(shown) - 0.4, -0.6))
+    axes.margins(x=0.1)
+
+
+def _line(axes: Axes, points: Sequence[Point], names: dict[str, str], log: bool) -> None:
+    with suppress(ValueError, TypeError):  # text that is all dates is spaced as dates
+        points = [(date.fromisoformat(x), y, name) for x, y, name in points]
+    ordered = all(isinstance(x, int | float | Decimal | date) for x, _, _ in points)
+    series = Counter(name for _, _, name in points)
+    for n, (name, _) in enumerate(series.most_common(MOST_SERIES)):
+        own = [(x if ordered else _short(x), y) for x, y, by in points if by == name]
+        xs, ys = zip(*own, strict=True)
+        style = {"color": COLORS[n % len(COLORS)], "marker": SHAPES[n % len(SHAPES)]}
+        axes.plot(xs, ys, **style, markersize=4, linewidth=1.2, label=f" {_short(name)}")  # type: ignore[arg-type]
+    if isinstance(points[0][0], date):
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    if log:  # linear near zero, so that a negative result is drawn too
+        axes.set_yscale("symlog", linthresh=0.01, linscale=0.4)
+        axes.set_ylim(-0.002, 2 * max(0.05, *(y for _, y, _ in points)))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    if any(series):
+        title = f"{MOST_SERIES} of {len(series)}" if len(series) > MOST_SERIES else None
+        axes.legend(frameon=False, fontsize=7, title=title, loc="upper left", bbox_to_anchor=(1, 1))
+    axes.set(xlabel=names["x"], ylabel=names["y"])
+    axes.grid(axis="y", color="#E4E7EB")
+
+
+def _short(value: object) -> str:
+    return textwrap.fill(str(value), 36, max_lines=1, placeholder="…")
+
+
+CHARTS = {"bar": _bar, "line": _line}
