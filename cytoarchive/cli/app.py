@@ -2,7 +2,7 @@
 
 import typer
 
-from cytoarchive.cli import batch, classif1, demo, gate, intake, report, search, upkeep
+from cytoarchive.cli import batch, classif1, demo, gate, intake, report, search, serve, upkeep
 
 app = typer.Typer(
     help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
@@ -25,6 +25,7 @@ for command in (
     search.sql,
     search.map,
     report.report,
+    serve.serve,
     upkeep.info,
     upkeep.markers,
     search.thresholds,

@@ -32,6 +32,16 @@ class Reporting(Folder):
 
         return info(self._store())
 
+    def schema(self) -> dict[str, dict[str, str]]:
+        """Each view's columns, with their types."""
+        query = """SELECT table_name, column_name, data_type FROM duckdb_columns()
+            WHERE database_name = 'archive' AND schema_name = 'main' ORDER BY 1, column_index"""
+        views: dict[str, dict[str, str]] = {}
+        with self._store().reading() as db:
+            for view, name, kind in db.execute(query).fetchall():
+                views.setdefault(view, {})[name] = kind
+        return views
+
     def reports(self) -> list[dict[str, Any]]:
         """The shipped reports, and those in the archive's `reports` folder."""
         from cytoarchive.workflows.reporting import listing

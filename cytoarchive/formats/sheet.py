@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cytoarchive.cytometry.detectors import fold
 from cytoarchive.errors import InputError, listed, reading, unknown
@@ -35,6 +37,16 @@ class Sheet:
     ids: dict[str, list[str | None]]  # all of IDS, whether the sheet has them or not
     columns: dict[str, Column]  # what describes a case, with `patient_id` if the sheet has it
     warnings: list[str]
+
+    def only(self, numbers: Collection[int]) -> "Sheet":
+        def kept(cells: list[Any]) -> list[Any]:
+            return [cell for cell, row in zip(cells, self.rows, strict=True) if row in numbers]
+
+        ids = {name: kept(cells) for name, cells in self.ids.items()}
+        columns = {
+            n: Column(c.type, kept(c.values), kept(c.texts)) for n, c in self.columns.items()
+        }
+        return Sheet(self.path, kept(self.rows), ids, columns, self.warnings)
 
 
 def read_sheet(

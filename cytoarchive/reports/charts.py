@@ -85,6 +85,8 @@ def _line(axes: Axes, points: Sequence[Point], names: dict[str, str], log: bool)
         axes.set_ylim(-0.002, 2 * max(0.05, *(y for _, y, _ in points)))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.yaxis.set_minor_formatter(NullFormatter())
+    elif min(y for _, y, _ in points) >= 0:
+        axes.set_ylim(0, 1.1 * max(y for _, y, _ in points) or 1)
     if any(series):
         title = f"{MOST_SERIES} of {len(series)}" if len(series) > MOST_SERIES else None
         axes.legend(frameon=False, fontsize=7, title=title, loc="upper left", bbox_to_anchor=(1, 1))

@@ -17,6 +17,8 @@ from cytoarchive.workflows.dots import Axis, Dots
 
 PLOTS = 4  # for each neighbour
 DOTS = 6000
+FEW = 400  # events; so few are drawn larger
+BACKGATED = "#8994A1", *COLORS[1:], COLORS[0]
 
 
 def paired(ranked: Sequence[str]) -> list[tuple[str, str]]:
@@ -41,7 +43,7 @@ def backgated(dots: Dots, markers: list[str], populations: list[str]) -> str:
 
     def plot(figure: Figure) -> None:
         for n, pair in enumerate(pairs, 1):
-            scatter(axes := figure.add_subplot(down, PLOTS, n), layers, pair, ("#7C8794", *COLORS))
+            scatter(axes := figure.add_subplot(down, PLOTS, n), layers, pair, BACKGATED)
         labels = ["all events", *names]
         figure.legend(
             axes.collections,
@@ -86,12 +88,13 @@ def scatter(
     for (dots, values), color in zip(layers, colors, strict=False):
         step = max(values.shape[1] // DOTS, 1)
         shown.append(values[[dots.position(marker) or 0 for marker in markers], ::step])
+        few = len(shown) > 1 and values.shape[1] < FEW
         axes.scatter(
             shown[-1][0],
             shown[-1][1],
-            s=1.5,
+            s=6 if few else 1.5,
             color=color,
-            alpha=0.45,
+            alpha=0.8 if few else 0.45,
             linewidths=0,
             rasterized=True,
         )

@@ -25,12 +25,13 @@ def with_events(store: Store, document: Document, plotted: bool) -> Document:
     with store.reading() as db:
         tubes = records(
             db,
-            f"""SELECT sample_id, markers, list(population) FILTER (source <> 'rule') AS populations
+            f"""SELECT sample_id, markers,
+                list(population) FILTER (source <> 'rule') AS populations
             FROM stored.samples JOIN stored.derived USING (key)
             LEFT JOIN stored.populations USING (key)
             WHERE case_id = {literal(case_id)} GROUP BY sample_id, markers ORDER BY sample_id""",
         )
-    note = "Events that have one light chain and not the other, by the thresholds of `find`."
+    note = "Events that have one light chain and not the other, by the thresholds of the search by phenotype."
     added = [_section("Kappa and lambda", note, [*_light_chains(store, case_id, tubes)])]
     try:
         matches = similar(store, case_id, Options(), case=True).matches

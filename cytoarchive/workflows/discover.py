@@ -39,18 +39,18 @@ class Names:
         names = [f"whole:{whole}", f"root:{under_root}", *(f"tail:{tail}" for tail in tails)]
         names += [f"bare:{posixpath.splitext(tail)[0]}" for tail in tails[:2]]
         stamps = [self.stamp(found.path)] if os.path.isfile(found.path) else []  # noqa: PTH113
-        return [*map(self._digest, names), *stamps]
+        return [*map(self.digest, names), *stamps]
 
     def of_paths(self, paths: Iterable[str]) -> list[str]:
         """What `of_file` may hold for a file that another program names, most specific first."""
         parts = [_normal(path).split("/") for path in paths]
         tails = ["/".join(own[-n:]) for own in parts for n in range(min(len(own), TAILS), 0, -1)]
-        return [self._digest(f"{kind}:{tail}") for kind in ("tail", "bare") for tail in tails]
+        return [self.digest(f"{kind}:{tail}") for kind in ("tail", "bare") for tail in tails]
 
     def stamp(self, path: Path) -> str:
         """While this stays the same, the file need not be read to know that it is unchanged."""
         status = path.stat()
-        return self._digest(f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}")
+        return self.digest(f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}")
 
     def match(
         self, sheet: Sheet, files: Mapping[str, list[str]], same: Callable[[str, Path], bool]
@@ -76,13 +76,13 @@ class Names:
                 "/".join(cell.split("/")[shared:]) if absolute else re.sub(r"^(\.\./)+", "", cell)
             )
             names = [f"whole:{whole}", f"root:{tail}", f"tail:{tail}", f"bare:{tail}"]
-            hits = (known.get(self._digest(name), []) for name in names)
+            hits = (known.get(self.digest(name), []) for name in names)
             if beside := file_beside(sheet, row):
                 hits = ([file for file in some if same(file, beside)] for some in hits)
             matches[row] = next(filter(None, hits), [])
         return matches
 
-    def _digest(self, name: str) -> str:
+    def digest(self, name: str) -> str:
         return hashlib.sha256(f"{self.secret}{name}".encode(errors="replace")).hexdigest()[:16]
 
 
@@ -92,7 +92,7 @@ def discover(paths: Iterable[Path]) -> list[Found]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        for file in _walk(path) if path.is_dir() else [Found(path, path.parent, named=True)]:
+        for file in walk(path) if path.is_dir() else [Found(path, path.parent, named=True)]:
             found.setdefault(os.path.normpath(file.path.absolute()), file)
     return list(found.values())
 
@@ -110,7 +110,7 @@ def ambiguous(sheet: Sheet, row: int, candidates: Iterable[object]) -> InputErro
     )
 
 
-def _walk(root: Path) -> Iterator[Found]:
+def walk(root: Path) -> Iterator[Found]:
     errors: list[OSError] = []
     seen: set[Path] = set()
     for folder, folders, names in os.walk(root, onerror=errors.append, followlinks=True):

@@ -20,7 +20,7 @@ ORDER BY sample_id, source = 'rule', population;
 SELECT classifier, call, coincidence, votes, learning FROM calls WHERE case_id = $case ORDER BY 1;
 
 -- Triple matrix
--- Each value is below, within or above the reference group's range. `masks` is what each class expects.
+-- Each value is below, within or above the reference group's range. "masks" is what each class expects.
 WITH positions AS (
     SELECT name AS classifier, json_extract_string(model, '$.classes[*]') AS classes,
         unnest(json_extract(model, '$.positions[*]')) AS own
@@ -35,7 +35,7 @@ WHERE case_id = $case ORDER BY 1, 2;
 
 -- MRD over time
 -- All of this patient's cases.
--- chart: line x=at y=percent by=population log
+-- chart: line x=when y=percent by=population log
 WITH tubes AS (
     SELECT case_id, sample_id, timepoint, coalesce(collected, fcs_date) AS dated FROM cohort
     WHERE patient_id = (SELECT patient_id FROM cases WHERE case_id = $case) AND sample_id IS NOT NULL
@@ -43,8 +43,8 @@ WITH tubes AS (
 )
 SELECT
     CASE WHEN count(dated) OVER () = count(*) OVER () THEN dated::VARCHAR
-        ELSE coalesce(timepoint::VARCHAR, case_id) END AS "at",
+        ELSE coalesce(timepoint::VARCHAR, case_id) END AS "when",
     case_id, timepoint, population, count, percent, lod_pct, mrd_status, warning
 FROM tubes JOIN populations USING (sample_id) WHERE source <> 'rule'
-ORDER BY CASE WHEN "at" = dated::VARCHAR THEN dated END,
+ORDER BY CASE WHEN "when" = dated::VARCHAR THEN dated END,
     try_cast(regexp_extract(timepoint::VARCHAR, '\d+') AS BIGINT) NULLS FIRST, case_id, population;

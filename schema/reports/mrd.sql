@@ -4,7 +4,7 @@
 -- $patient = %
 
 -- Each tube's result
--- `day` counts from the patient's first date, or else is the number in `timepoint`.
+-- "day" counts from the patient's first date, or else is the number in "timepoint".
 -- chart: line x=day y=percent by=patient_id each=population log
 WITH followed AS (
     SELECT *, coalesce(collected, min(fcs_date) OVER (PARTITION BY case_id)) AS dated

@@ -1,7 +1,7 @@
 -- Population percentages by diagnosis
 
 -- Percent of each population's denominator
--- A case pools its specimen tubes that have the population. `flagged` counts cases with a warning.
+-- A case pools its specimen tubes that have the population. "flagged" counts cases with a warning.
 -- chart: bar x=diagnosis y=median each=population
 WITH of_case AS (
     SELECT population::VARCHAR AS population, denominator, case_id, bool_or(warning IS NOT NULL) AS flagged,

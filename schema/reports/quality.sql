@@ -13,7 +13,7 @@ FROM cohort WHERE sample_id IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2;
 
 -- Drift
 -- The median, over samples, of the mean intensity of each marker's positive events, in percent of
--- the range. The mix of cases moves it too; `--where` can keep to normal specimens.
+-- the range. The mix of cases moves it too; a selection can keep to normal specimens.
 -- chart: line x=month y=intensity by=instrument each=marker
 WITH means AS (
     SELECT key, regexp_extract(feature, '^(.+)\+ mean (.+) \((.+)\)$', ['of', 'marker', 'scale']) AS name, value

@@ -1,0 +1,17 @@
+// A report's sections, and the buttons that download it.
+import { download } from "./api.js";
+import { card, h, load, table } from "./dom.js";
+
+export const section = ({ title, note, picture, columns, rows }) =>
+  card(title, note && h("p.soft", note), picture && h("img", { src: picture, alt: title }), table(columns, rows));
+
+/** `order` gives what to report on. */
+export function downloads(order, name) {
+  const status = h("div");
+  const button = (format) => {
+    const onclick = () =>
+      load(status, "Writing", () => download("report", { ...order(), format }, `${name}.${format}`));
+    return h("button", { type: "button", onclick }, format.toUpperCase());
+  };
+  return h("div", h("div.row.apart", h("span.soft", "Download"), ["html", "xlsx", "csv"].map(button)), status);
+}

@@ -1,0 +1,31 @@
+import { upload } from "../api.js";
+import { dropZone, field, form, h, load, select } from "../dom.js";
+import { showMatches } from "../matches.js";
+
+export default function (_, info) {
+  let files = [];
+  const result = h("div.stack");
+  const search = () =>
+    files.length &&
+    load(result, `Comparing ${files.map((file) => file.name).join(", ")}`, async () => {
+      const matches = await upload("lookup", { files, dots: true, where: where.value, population: population.value });
+      return showMatches(matches, population.value);
+    });
+  const where = h("input", { placeholder: "patient_id <> 'P017'" });
+  const population = select(info.populations, "all", { onchange: search });
+  const drop = dropZone(
+    "Drop a sample here, or choose it",
+    "FCS or LMD. Several files are the tubes of one case. Nothing is stored.",
+    (chosen) => {
+      files = chosen;
+      search();
+    },
+  );
+  const options = form(
+    search,
+    field("Population", population),
+    field("Only cases where (SQL)", where, true),
+    h("button", "Apply"),
+  );
+  return [h("div.columns", drop, options), result];
+}

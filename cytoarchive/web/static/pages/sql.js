@@ -1,0 +1,45 @@
+import { download, get, post } from "../api.js";
+import { card, counted, empty, h, load, table } from "../dom.js";
+
+let last = "select diagnosis, count(*) as cases\nfrom case_cohort\ngroup by 1 order by 2 desc";
+
+export default async function () {
+  const [result, status] = [h("div", empty("Queries can only read. Ctrl+Enter runs one.")), h("div")];
+  const run = () =>
+    load(result, "Running", async () => {
+      const { columns, rows } = await post("sql", { query: last, format: "table" });
+      return [h("h2", counted(rows.length, "row")), table(columns, rows, { exact: true })];
+    });
+  const save = () => load(status, "Writing", () => download("sql", { query: last, format: "csv" }, "query.csv"));
+  const editor = h("textarea", {
+    value: last,
+    spellcheck: false,
+    ariaLabel: "Query",
+    oninput: () => (last = editor.value),
+  });
+  editor.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
+  };
+  const insert = (name) => {
+    const text = /^[a-z_]\w*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
+    editor.setRangeText(text, editor.selectionStart, editor.selectionEnd, "end");
+    editor.focus();
+    last = editor.value;
+  };
+  const column = ([name, type]) => [
+    h("dt", h("button.plain", { onclick: () => insert(name) }, name)),
+    h("dd.soft", type.toLowerCase()),
+  ];
+  const views = Object.entries(await get("schema")).map(([view, columns]) =>
+    h("details", h("summary", view), h("dl", Object.entries(columns).map(column))),
+  );
+  const buttons = h(
+    "div.row",
+    h("button.main", { onclick: run }, "Run"),
+    h("button", { onclick: save }, "Download CSV"),
+  );
+  return [
+    h("h1", "SQL"),
+    h("div.columns", h("div.stack", card(null, editor, buttons, status), card(null, result)), card("Views", views)),
+  ];
+}

@@ -1,0 +1,72 @@
+import pytest
+
+from cytoarchive.formats import arriving
+from cytoarchive.progress import silent
+from cytoarchive.workflows import watch
+from cytoarchive.workflows.recipe import Recipe
+from tests.serving import Served, eventually
+
+
+@pytest.fixture
+def start(lab, monkeypatch):
+    """A watcher that waits for nothing; calling it takes in what is there."""
+    monkeypatch.setattr(watch, "settling_time", lambda path: 0)
+    lab.drive.mkdir()
+
+    def restart():
+        inbox = watch.Inbox(lab.archive.path, lab.drive, Recipe(), None)
+
+        def take():
+            inbox.look()
+            inbox.take(inbox.look(), silent)
+            return dict(inbox.refusals())
+
+        return take
+
+    return restart
+
+
+def test_the_service_takes_in_files_and_leaves_the_folder_alone(lab):
+    lab.tube("before.fcs")
+    with Served(lab.archive.path, "--watch", lab.drive) as served:
+        lab.tube("day 2/after.fcs"), lab.tube("copying.fcs.part"), lab.file("drive/bad.fcs", "x")
+        held = {path: path.stat().st_mtime_ns for path in lab.drive.rglob("*")}
+        eventually(lambda: lab.one("SELECT count(*) FROM neighbors") == 2)
+        [refused] = eventually(lambda: served.http.get("/api/watch").json()["refused"])
+    assert refused["file"] == "bad.fcs" and "not an FCS file" in refused["cause"]
+    assert held == {path: path.stat().st_mtime_ns for path in lab.drive.rglob("*")}
+
+
+def test_a_cut_file_is_taken_once_it_is_whole(lab, start):
+    take, whole = start(), lab.tube("a.fcs").read_bytes()
+    lab.file("drive/a.fcs", whole[:-900])
+    assert "early" in take()["a.fcs"]
+    assert (
+        arriving.settling_time(lab.file("drive/a.fcs", whole[:-900] + bytes(900))) == arriving.LONG
+    )
+    assert arriving.settling_time(lab.file("drive/a.fcs", whole)) == arriving.SHORT
+    assert take() == {} and lab.one("SELECT n_events FROM samples") == 400
+
+
+def test_a_sheet_waits_for_its_own_file(lab, start):
+    take = start()
+    lab.tube("monday/tube.fcs")
+    lab.file("drive/tuesday/cases.csv", "file,diagnosis\ntube.fcs,AML\n")
+    assert take() == {"tuesday/cases.csv": "row 2: waiting for tube.fcs"}
+    lab.tube("tuesday/tube.fcs")
+    assert take() == {}
+    assert lab.rows("SELECT diagnosis FROM cohort ORDER BY sample_id") == [(None,), ("AML",)]
+
+
+def test_a_restart_undoes_no_correction_and_no_removal(lab, start):
+    lab.tube("a.fcs"), lab.tube("b.fcs")
+    lab.file("drive/cases.csv", "file,diagnosis\na.fcs,AML\nb.fcs,AML\nc.fcs,CLL\n")
+    start()()
+    lab.archive.annotate(lab.sheet("case_id,diagnosis", "a,APL"))
+    lab.archive.remove(cases="b")
+    lab.tube("c.fcs")
+    assert start()() == {}
+    assert lab.rows("SELECT case_id, diagnosis FROM cases ORDER BY 1") == [
+        ("a", "APL"),
+        ("c", "CLL"),
+    ]
