@@ -13,7 +13,7 @@ from cytoarchive.facade.classifiers import Classifiers
 from cytoarchive.facade.gates import Gates
 from cytoarchive.facade.reporting import Reporting
 from cytoarchive.facade.searching import Searching
-from cytoarchive.results import PartlyRefused, Removal, Report
+from cytoarchive.results import Backup, PartlyRefused, Removal, Report, Verification
 from cytoarchive.workflows.selection import Ids, Selection, as_list
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ class Archive(Searching, Reporting):
     """A folder of cases. It holds nothing open, so threads and processes can share the folder.
 
     `progress` is called with what is being done, how much is done, and out of how much. `actor`
-    is the name in the log, and `limits` bound the user's SQL.
+    is the name in the log, `limits` bound the user's SQL, and `scheduler` is a Dask cluster's
+    address, for the work on each sample.
     """
 
     def __repr__(self) -> str:
@@ -106,7 +107,7 @@ class Archive(Searching, Reporting):
 
     def markers(self, *, samples: Ids = None, where: str | None = None) -> pa.Table:
         """How each detector and label was named, and in how many samples."""
-        from cytoarchive.workflows.info import marker_query
+        from cytoarchive.workflows.upkeep.info import marker_query
 
         return self.sql(marker_query(self._store(), Selection(samples, where=where)))
 
@@ -114,7 +115,7 @@ class Archive(Searching, Reporting):
         self, names: Mapping[str, str], *, samples: Ids = None, where: str | None = None
     ) -> Report:
         """Give labels or detectors their markers: `-` for unused, or empty to drop the rule."""
-        from cytoarchive.workflows.correct import set_markers
+        from cytoarchive.workflows.upkeep.correct import set_markers
 
         return set_markers(self._store(), names, Selection(samples, where=where), self._progress)
 
@@ -129,8 +130,8 @@ class Archive(Searching, Reporting):
         role: str | None = None,
     ) -> Report:
         """Treat samples differently, starting again from their originals."""
-        from cytoarchive.workflows.correct import correct
         from cytoarchive.workflows.recipe import choices
+        from cytoarchive.workflows.upkeep.correct import correct
 
         given = choices(transform, spillover, range, role)
         return correct(self._store(), Selection(samples, where=where), given, self._progress)
@@ -139,9 +140,21 @@ class Archive(Searching, Reporting):
         self, *, bandwidth: float | str | None = None, weighting: str | None = None
     ) -> Report:
         """Rebuild all that is derived. The bandwidth and the weighting are kept for later."""
-        from cytoarchive.workflows.correct import reindex
+        from cytoarchive.workflows.upkeep.correct import reindex
 
-        return reindex(self._store(), bandwidth, weighting, self._progress)
+        return _complete(reindex(self._store(), bandwidth, weighting, self._progress))
+
+    def verify(self) -> Verification:
+        """Check every file's hash, the catalog against the files, and derived data."""
+        from cytoarchive.workflows.upkeep.verify import verify
+
+        return verify(self._store(), self._progress)
+
+    def backup(self, folder: File) -> Backup:
+        """Make or update a consistent copy, which is an archive too."""
+        from cytoarchive.workflows.upkeep.backup import backup
+
+        return backup(self._store(), Path(folder).expanduser(), self._progress)
 
     def export(
         self,
@@ -157,7 +170,7 @@ class Archive(Searching, Reporting):
         columns: Ids = None,
     ) -> Report:
         """Write de-identified `fcs`, `parquet`, `csv` or `anndata`; or each `original`."""
-        from cytoarchive.workflows.export import Export
+        from cytoarchive.workflows.upkeep.export import Export
 
         export = Export(Path(folder), format, population, identified, scaled, as_list(columns))
         return export.run(self._store(), Selection(samples, cases, where=where), self._progress)
@@ -166,7 +179,7 @@ class Archive(Searching, Reporting):
         self, *, samples: Ids = None, cases: Ids = None, patients: Ids = None, dry_run: bool = False
     ) -> Removal:
         """Erase for good: files, rows, logged values, and their place among others' neighbours."""
-        from cytoarchive.workflows.remove import remove
+        from cytoarchive.workflows.upkeep.remove import remove
 
         return remove(self._store(), Selection(samples, cases, patients), self._progress, dry_run)
 

@@ -22,6 +22,10 @@ class StoreError(CytoarchiveError):
     """The archive cannot be opened or written."""
 
 
+class DamageError(StoreError):
+    """One of the archive's files is missing or altered."""
+
+
 @contextmanager
 def reading(path: str | PathLike[str]) -> Iterator[None]:
     """Put the file's name before whatever goes wrong with it."""

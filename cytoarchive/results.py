@@ -159,6 +159,26 @@ class Removal:
 
 
 @dataclass(frozen=True)
+class Fault:
+    item: str  # a file's path in the archive, or something in the catalog
+    samples: str | None
+    cause: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    files: int
+    faults: list[Fault]
+
+
+@dataclass(frozen=True)
+class Backup:
+    files: int
+    copied: int
+    deleted: int
+
+
+@dataclass(frozen=True)
 class Info:
     format: int
     patients: int

@@ -1,21 +1,25 @@
 """Run benchmarks, each beside its peer: all of them, or those named. Needs the `dev` extra."""
 
-import sys
+import argparse
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
 from benchmarks.tools import DATA
 
-NAMES = sorted(
-    {p.stem for p in Path(__file__).parent.glob("benchmarks/[a-z]*.py")} - {"tools", "cohorts"}
-)
+HELPERS = {"tools", "cohorts", "large"}
+NAMES = sorted({p.stem for p in Path(__file__).parent.glob("benchmarks/[a-z]*.py")} - HELPERS)
 
 if __name__ == "__main__":
-    if set(sys.argv[1:]) - set(NAMES) or not DATA.is_dir():
-        sys.exit(f"The benchmarks are: {', '.join(NAMES)}. They read {DATA}.")
-    for name in sys.argv[1:] or NAMES:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+    parser.add_argument("--keep", type=Path, help="where `scale` and `growth` keep their archives")
+    asked = parser.parse_args()
+    if set(asked.names) - set(NAMES) or not DATA.is_dir():
+        parser.error(f"the benchmarks are: {', '.join(NAMES)}. They read {DATA}.")
+    for name in asked.names or NAMES:
         module = import_module(f"benchmarks.{name}")
         print(f"\n## {name}: {module.__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            module.run(Path(folder))
+            kept = asked.keep and name in ("scale", "growth")
+            module.run(asked.keep.absolute() / name if kept else Path(folder))

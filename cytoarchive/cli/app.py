@@ -2,7 +2,18 @@
 
 import typer
 
-from cytoarchive.cli import batch, classif1, demo, gate, intake, report, search, serve, upkeep
+from cytoarchive.cli import (
+    batch,
+    classif1,
+    demo,
+    gate,
+    intake,
+    report,
+    safety,
+    search,
+    serve,
+    upkeep,
+)
 
 app = typer.Typer(
     help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
@@ -33,7 +44,9 @@ for command in (
     upkeep.correct,
     upkeep.export,
     upkeep.remove,
+    safety.verify,
     upkeep.reindex,
+    safety.backup,
 ):
     app.command()(command)
 app.add_typer(gate.app, name="gate")

@@ -38,10 +38,11 @@ def import_(
     name: Annotated[
         str | None, o.option("For a trained gate, in place of its file's.", "NAME")
     ] = None,
+    scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Import populations, or a gate trained in another archive."""
-    gates = o.archive(folder).gates
+    gates = o.archive(folder, scheduler).gates
     run_and_report(
         lambda: gates.import_(
             *files, samples=samples or None, where=where, prefix=prefix, name=name
@@ -59,10 +60,11 @@ def define(
     parent: Parent = None,
     samples: o.Samples = None,
     where: o.Where = None,
+    scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Define a population by a SQL condition."""
-    gates = o.archive(folder).gates
+    gates = o.archive(folder, scheduler).gates
     run_and_report(
         lambda: gates.define(
             name, condition, scaled=scaled, parent=parent, samples=samples or None, where=where
@@ -81,10 +83,11 @@ def train(
     channels: Channels = None,
     gammas: Gammas = None,
     costs: Costs = None,
+    scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Learn labels with an SVM, and apply it to every sample."""
-    archive = o.archive(folder)
+    archive = o.archive(folder, scheduler)
     report = archive.gates.train(
         name,
         labels=labels,

@@ -22,11 +22,12 @@ def add(
     date_order: o.DateOrder = None,
     decimal: o.Decimal = None,
     worksheet: o.Worksheet = None,
+    scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Add files of events, creating the archive if need be."""
     run_and_report(
-        lambda: o.archive(folder).add(
+        lambda: o.archive(folder, scheduler).add(
             *paths,
             cases=cases,
             transform=transform,

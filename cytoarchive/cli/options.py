@@ -43,14 +43,15 @@ Range = Annotated[float | None, option("The instrument's range, in place of the 
 DateOrder = Annotated[str | None, option("For dates such as 01/02/2024.", "dmy|mdy|ymd")]
 Decimal = Annotated[str | None, option("The decimal mark, for numbers such as 1,234.", ".|,")]
 JsonFile = Annotated[Path, option("A .json file.", "FILE", "-o", "--output")]
+Scheduler = Annotated[str | None, option("A Dask cluster, for the work on each sample.", "ADDRESS")]
 Worksheet = Annotated[str | None, option("Which of a workbook's sheets to read.", "NAME")]
 
 
-def archive(folder: Path) -> "Archive":
+def archive(folder: Path, scheduler: str | None = None) -> "Archive":
     from cytoarchive.archive import Archive
     from cytoarchive.cli.output import ProgressLine
 
-    return Archive(folder, progress=ProgressLine())
+    return Archive(folder, progress=ProgressLine(), scheduler=scheduler)
 
 
 def checked_rules(typed: list[str] | None) -> list[str]:

@@ -55,11 +55,12 @@ def correct(
     role: Annotated[
         str | None, o.option("specimen, beads, compensation or unstained.", "NAME")
     ] = None,
+    scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Change samples' compensation, transform, range or role."""
     run_and_report(
-        lambda: o.archive(folder).correct(
+        lambda: o.archive(folder, scheduler).correct(
             samples=samples or None,
             where=where,
             transform=transform,
@@ -140,9 +141,11 @@ def reindex(
     weighting: Annotated[
         str | None, o.option("Whether rare events weigh more.", "rare|even")
     ] = None,
+    scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
     """Rebuild everything that is derived from the originals."""
     run_and_report(
-        lambda: o.archive(folder).reindex(bandwidth=bandwidth, weighting=weighting), format
+        lambda: o.archive(folder, scheduler).reindex(bandwidth=bandwidth, weighting=weighting),
+        format,
     )

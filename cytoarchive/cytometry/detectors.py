@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal["scatter", "fluorescence", "mass", "time", "bookkeeping"]
@@ -47,6 +48,7 @@ def fold(text: str) -> str:
     return re.sub(r"[\W_]", "", text).upper()
 
 
+@lru_cache(maxsize=10_000)
 def parse_detector(name: str) -> Detector:
     marked = COMPENSATED.fullmatch(name)
     name = (marked[1] or marked[2]) if marked else name

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from cytoarchive.cytometry.channels import Channel
 from cytoarchive.cytometry.detectors import Kind, fold, parse_detector
@@ -30,7 +31,7 @@ class Naming:
     names: tuple[Name, ...]  # one for each channel
     by_detector: bool  # the file names no marker
 
-    @property
+    @cached_property
     def compared(self) -> dict[str, int]:
         """The panel's markers in order, each with the position of its channel."""
         pairs = ((name.compared_as, i) for i, name in enumerate(self.names) if name.compared_as)

@@ -20,12 +20,13 @@ class Folder:
         progress: Progress = silent,
         actor: str | None = None,
         limits: Limits | None = None,
+        scheduler: str | None = None,
     ) -> None:
         self.path, self._progress = Path(path).expanduser().absolute(), progress
-        self._actor, self._limits = actor, limits
+        self._use: dict[str, Any] = {"actor": actor, "limits": limits, "scheduler": scheduler}
 
     def _store(self, create: bool = False) -> Store:
-        return Store(self.path, create=create, actor=self._actor, limits=self._limits)
+        return Store(self.path, create=create, **self._use)
 
 
 class Part:

@@ -28,7 +28,7 @@ class Reporting(Folder):
         return rows(self._store(), query, parameters)
 
     def info(self) -> Info:
-        from cytoarchive.workflows.info import info
+        from cytoarchive.workflows.upkeep.info import info
 
         return info(self._store())
 

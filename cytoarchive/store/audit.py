@@ -7,7 +7,14 @@ from typing import Any
 
 from cytoarchive.store.sql import Db, insert
 
-EXPORTS = ("export", "export classifier", "export gate", "download", "report")  # change nothing
+EXPORTS = (
+    "export",
+    "export classifier",
+    "export gate",
+    "download",
+    "report",
+    "backup",
+)  # change nothing
 
 
 def now() -> datetime:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -61,6 +61,15 @@ class Catalog:
     def path(self) -> Path:
         return self.folder / CATALOG
 
+    @property
+    def log(self) -> Path:
+        """DuckDB's own, of commits that are not yet in the file."""
+        return self.folder / f"{CATALOG}.wal"
+
+    def paused(self) -> AbstractContextManager[None]:
+        """No commit happens meanwhile."""
+        return locked(self.folder / "catalog.lock", exclusive=False, wait=WAIT)
+
     @contextmanager
     def opened(self, *, write: bool = False) -> Iterator[Db]:
         with closing(memory()) as db, self.attached(db, write=write):
@@ -77,7 +86,12 @@ class Catalog:
                     yield
                 finally:
                     db.execute("USE memory; DETACH DATABASE IF EXISTS archive")
-            except (duckdb.IOException, duckdb.FatalException) as error:
+            except (
+                duckdb.IOException,
+                duckdb.FatalException,
+                duckdb.TransactionException,
+                duckdb.SerializationException,
+            ) as error:
                 raise StoreError(f"{self.path}: {error}") from error
 
     def stamp(self) -> tuple[object, ...]:
@@ -86,7 +100,7 @@ class Catalog:
             with self.path.open("rb") as file:
                 status, header = os.fstat(file.fileno()), file.read(HEADER)
             with suppress(FileNotFoundError):
-                header += b"%d" % self.path.with_suffix(".duckdb.wal").stat().st_size
+                header += b"%d" % self.log.stat().st_size
         except OSError as error:
             raise StoreError(f"{self.path}: {error.strerror}") from None
         return status.st_ino, status.st_mtime_ns, status.st_size, hash(header)

@@ -5,9 +5,7 @@ released; whenever it is found, those that the catalog does not name are deleted
 """
 
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,50 +15,39 @@ from cytoarchive.store.calls import refresh_calls
 from cytoarchive.store.catalog import Catalog, attach
 from cytoarchive.store.sql import Db, among, column, insert
 from cytoarchive.store.views import create_views
+from cytoarchive.store.workshop import INCOMING, Workshop
 from cytoarchive.threads import spread
 
+JOURNAL = f"{INCOMING}/journal"
 NAMED_FILES = """
-    SELECT original AS name FROM stored.sources
-    UNION ALL SELECT events_file FROM stored.derived
-    UNION ALL SELECT sketch_file FROM stored.members
-    UNION ALL SELECT file FROM stored.labels
+    SELECT original AS name, key FROM stored.sources
+    UNION ALL SELECT events_file, key FROM stored.derived
+    UNION ALL SELECT sketch_file, key FROM stored.members
+    UNION ALL SELECT file, key FROM stored.labels
 """
 
 
-class Change:
+def journalled(folder: Path) -> set[str]:
+    try:
+        return set((folder / JOURNAL).read_text().split())
+    except FileNotFoundError:
+        return set()
+
+
+class Change(Workshop):
     """The right to write, which one command holds at a time. Readers carry on meanwhile."""
 
     def __init__(self, catalog: Catalog, actor: str | None) -> None:
-        self.catalog, self.folder, self._actor = catalog, catalog.folder, actor
+        super().__init__(catalog.folder, {})
+        self.catalog, self._actor = catalog, actor
         self.warnings: list[str] = []  # of what the commits did to other results
-        self._incoming = self.folder / "incoming"
-        self._journal = self._incoming / "journal"
-        self._staged: dict[str, Path] = {}
+        self._incoming, self._journal = self.folder / INCOMING, self.folder / JOURNAL
         self._released: list[str] = []
         self._entries: list[dict[str, Any]] = []
-        self._flusher = ThreadPoolExecutor(1)
-        self._fault: BaseException | None = None
-
-    def scratch(self, suffix: str = "") -> Path:
-        """Where to write a file. Unless it is staged and committed, it is deleted."""
-        self._incoming.mkdir(exist_ok=True)
-        return self._incoming / f"{uuid.uuid4().hex}{suffix}"
-
-    def flush(self, path: Path) -> Path:
-        """Start a finished file on its way to the disk, so that the commit has less to wait for."""
-        self._flusher.submit(files.sync, path).add_done_callback(self._flushed)
-        return path
-
-    def _flushed(self, done: Future[None]) -> None:
-        """The system reports a failed write only once, so it is kept for the commit."""
-        self._fault = self._fault or done.exception()
 
     def stage(self, path: Path, name: str) -> str:
-        self._staged[name] = path
+        self.staged[name] = path
         return name
-
-    def path(self, name: str) -> Path:
-        return self._staged.get(name, self.folder / name)
 
     def release(self, names: Iterable[str]) -> None:
         """Have files deleted after the next commit, unless the catalog still names them."""
@@ -89,32 +76,28 @@ class Change:
     @contextmanager
     def commit(self, *, erase: bool = False) -> Iterator[Db]:
         """A transaction, kept only if it logs something. `erase` leaves no trace of deletions."""
-        self._await_flushes()
-        if self._fault:
-            raise self._fault
-        spread(files.sync, self._staged.values())
+        if fault := self.await_flushes():
+            raise fault
+        spread(files.sync, self.staged.values())
         with self._rewritten() if erase else self._transaction() as db:
             yield db
         self.settle()
 
     def settle(self) -> None:
         """Finish or undo the moves of files, according to the catalog."""
-        self._await_flushes()
-        if self._journal.exists():
-            doubtful = set(self._journal.read_text().split())
+        self.await_flushes()
+        if doubtful := journalled(self.folder):
             with self.catalog.opened() as db:
-                named = column(db, f"FROM ({NAMED_FILES}) WHERE name IN {among(doubtful)}")
+                named = column(
+                    db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {among(doubtful)}"
+                )
             for name in doubtful - set(named):
                 path = self.folder / name
                 if path.is_file() and ".." not in name and not Path(name).is_absolute():
                     path.unlink()
         if self._incoming.exists():
             shutil.rmtree(self._incoming)
-        self._staged, self._released, self._entries = {}, [], []
-
-    def _await_flushes(self) -> None:
-        self._flusher.shutdown()
-        self._flusher = ThreadPoolExecutor(1)
+        self.staged, self._released, self._entries = {}, [], []
 
     @contextmanager
     def _transaction(self) -> Iterator[Db]:
@@ -152,15 +135,15 @@ class Change:
         self.warnings += refresh_calls(db)
 
     def _place_files(self) -> None:
-        if not self._staged and not self._released:
+        if not self.staged and not self._released:
             return
         self._incoming.mkdir(exist_ok=True)
-        self._journal.write_text("\n".join([*self._staged, *self._released, ""]))
+        self._journal.write_text("\n".join([*self.staged, *self._released, ""]))
         spread(files.sync, [self._journal, self._incoming, self.folder])
-        folders = {(self.folder / name).parent for name in self._staged}
+        folders = {(self.folder / name).parent for name in self.staged}
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
-        for name, path in self._staged.items():
+        for name, path in self.staged.items():
             path.replace(self.folder / name)
         spread(files.sync, {self.folder, *folders, *(folder.parent for folder in folders)})
-        self._staged = {}
+        self.staged = {}

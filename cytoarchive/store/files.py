@@ -2,9 +2,16 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
+from cytoarchive.errors import DamageError
+
 BLOCK = 1 << 20
+FOLDERS = ("originals", "labels", "events", "sketches")
+NO_EVENTS = "events/none.parquet"
+NAMED = re.compile(r"[0-9a-f]{64}|[0-9a-f]{32}-[0-9a-f]{16}\.\w+")
+MISSING, ALTERED = "it is missing", "it does not match its hash"
 
 
 def sha256(path: Path) -> str:
@@ -21,6 +28,30 @@ def original_name(digest: str) -> str:
 
 def derived_name(kind: str, key: str, content: Path) -> str:
     return f"{kind}/{key[:2]}/{key}-{sha256(content)[:16]}{content.suffix}"
+
+
+def matches(name: str, content: Path) -> bool:
+    """Every name ends with the digest of its file, or with the start of that."""
+    return sha256(content).startswith(Path(name).stem.rpartition("-")[2])
+
+
+def fault(folder: Path, name: str) -> str | None:
+    try:
+        return None if matches(name, folder / name) else ALTERED
+    except OSError as error:
+        return MISSING if isinstance(error, FileNotFoundError) else error.strerror
+
+
+def intact(folder: Path, name: str) -> Path:
+    if cause := fault(folder, name):
+        raise DamageError(f"{folder / name}: {cause}; run `verify`")
+    return folder / name
+
+
+def listed(folder: Path) -> set[str]:
+    """The files that are there and are named as ours, whether the catalog knows them or not."""
+    paths = (path for kind in FOLDERS for path in folder.glob(f"{kind}/*/*"))
+    return {"/".join(path.parts[-3:]) for path in paths if NAMED.fullmatch(path.name)}
 
 
 def sync(path: Path) -> None:

@@ -18,6 +18,7 @@ Selected = Sequence[tuple[str | None, str]]  # rows of `cohort`, by sample and c
 
 TABLES = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'memory'"
 WORD = re.compile(r"\w+")
+PRUNED = 100_000  # a join with up to so many samples opens only their files
 NAGGING = 0.05  # seconds between interruptions, since one between two statements is lost
 
 
@@ -46,6 +47,7 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
             db.execute(f"SET memory_limit = {size}; SET max_temp_directory_size = {size}")
         db.execute(f"""
             DELETE FROM stored.settings WHERE name = 'secret';
+            SET dynamic_or_filter_threshold = {PRUNED};
             SET temp_directory = {literal(spill)};
             SET allowed_directories = [{literal(store.folder / "events")}];
             SET enable_external_access = false;

@@ -10,7 +10,7 @@ from cytoarchive.errors import StoreError
 from cytoarchive.store import audit
 from cytoarchive.store.catalog import FORMAT, Catalog, attach, memory, migrate
 from cytoarchive.store.locks import locked
-from cytoarchive.store.sql import Db, column, literal
+from cytoarchive.store.sql import Db, column
 
 if TYPE_CHECKING:
     from cytoarchive.store.change import Change
@@ -36,9 +36,10 @@ class Store:
         create: bool = False,
         actor: str | None = None,
         limits: Limits | None = None,
+        scheduler: str | None = None,
     ) -> None:
         self.folder, self.actor, self.limits = folder.resolve(), actor, limits
-        self.catalog = Catalog(self.folder)
+        self.catalog, self.scheduler = Catalog(self.folder), scheduler
         if not self.catalog.path.is_file():
             if not create:
                 cause = "it has no catalog.duckdb" if folder.exists() else "no such folder"
@@ -47,8 +48,9 @@ class Store:
         if self.catalog.format() < FORMAT:
             with self.changing() as change, change.commit() as db:
                 done = column(db, "SELECT max(version) FROM stored.migrations")[0]
-                migrate(db, done)
-                change.log("migrate", field="format", old=done, new=FORMAT)
+                if done < FORMAT:  # or another command has just done it
+                    migrate(db, done)
+                    change.log("migrate", field="format", old=done, new=FORMAT)
 
     def reading(self) -> AbstractContextManager[Db]:
         """A connection for the archive's own short queries. Writers wait while it is open."""
@@ -64,7 +66,7 @@ class Store:
     def changing(self) -> Iterator["Change"]:
         from cytoarchive.store.change import Change
 
-        with self._writer():
+        with writer(self.folder):
             change = Change(self.catalog, self.actor)
             change.settle()
             try:
@@ -72,40 +74,38 @@ class Store:
             finally:
                 change.settle()
 
-    @contextmanager
-    def _writer(self) -> Iterator[None]:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with locked(self.folder / "writer.lock", exclusive=True, wait=WRITER_WAIT):
-                yield
-        except OSError as error:
-            where = error.filename or self.folder
-            raise StoreError(f"{where}: {error.strerror or error}") from error
-
     def _create(self) -> None:
         from cytoarchive.store.change import Change
         from cytoarchive.store.files import sync
-        from cytoarchive.store.views import NO_EVENTS, create_views, field_id
+        from cytoarchive.store.views import create_views, write_no_events
 
         others = {path.name for path in self.folder.glob("[!.]*")} - OWN_NAMES
         if self.folder.is_file() or (others and not self.catalog.path.is_file()):
             raise StoreError(f"{self.folder}: it holds something else; name a new or empty folder")
-        with self._writer(), closing(memory()) as db:
+        with writer(self.folder), closing(memory()) as db:
             if self.catalog.path.is_file():
                 return
             change = Change(self.catalog, self.actor)
-            fresh, empty = change.scratch(".duckdb"), self.folder / NO_EVENTS
-            empty.parent.mkdir(exist_ok=True)
-            ids = f"FIELD_IDS {{event: {field_id('event')}}}"
-            db.execute(f"COPY (SELECT 0::BIGINT AS event LIMIT 0) TO {literal(empty)} ({ids})")
+            fresh = change.scratch(".duckdb")
+            write_no_events(change.scratch(), self.folder)
             attach(db, fresh, "fresh", write=True)
             db.execute("USE fresh; BEGIN")
             migrate(db, 0)
             create_views(db, self.folder)
             db.execute("COMMIT; CHECKPOINT fresh; USE memory; DETACH fresh")
-            for path in (empty, empty.parent, fresh):
-                sync(path)
+            sync(fresh)
             (self.folder / "catalog.lock").touch()
             fresh.replace(self.catalog.path)
             sync(self.folder)
             change.settle()
+
+
+@contextmanager
+def writer(folder: Path) -> Iterator[None]:
+    """One at a time. A fault of the disk meanwhile is given with its file's name."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder / "writer.lock", exclusive=True, wait=WRITER_WAIT):
+            yield
+    except OSError as error:
+        raise StoreError(f"{error.filename or folder}: {error.strerror or error}") from error

@@ -3,6 +3,7 @@
 import math
 import re
 import zlib
+from contextlib import closing
 from pathlib import Path
 from string import Template
 
@@ -10,9 +11,10 @@ from cytoarchive.cytometry.markers import marker_order
 from cytoarchive.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.errors import StoreError
 from cytoarchive.store import sql
+from cytoarchive.store.catalog import memory
+from cytoarchive.store.files import NO_EVENTS, sync
 from cytoarchive.store.sql import Db, literal, quoted, view_scripts
 
-NO_EVENTS = "events/none.parquet"
 # Headers, without spaces, that describe the specimen; `outcome` and the like describe the future.
 STATE = re.compile(
     r"(disease|sample|specimen|marrow|clinical|treatment|remission)?(status|state|phase)|(sample|specimen)type|visit"
@@ -32,6 +34,16 @@ POPULATIONS = """
 def field_id(name: str) -> int:
     """A column's Parquet field id: the same in every file, with nothing to look up."""
     return zlib.crc32(name.lower().encode()) >> 1
+
+
+def write_no_events(scratch: Path, folder: Path) -> None:
+    """DuckDB cannot read a list of no files, so every archive has one without events."""
+    ids = f"FORMAT parquet, FIELD_IDS {{event: {field_id('event')}}}"
+    with closing(memory()) as db:
+        db.execute(f"COPY (SELECT 0::BIGINT AS event LIMIT 0) TO {literal(scratch)} ({ids})")
+    sync(scratch)
+    (folder / NO_EVENTS).parent.mkdir(exist_ok=True)
+    sync(scratch.replace(folder / NO_EVENTS).parent)
 
 
 def create_views(db: Db, folder: Path) -> None:

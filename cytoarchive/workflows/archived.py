@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cytoarchive.errors import StoreError
 from cytoarchive.formats.sources import open_samples
+from cytoarchive.store.files import intact
 from cytoarchive.store.sql import Db, among, records
 from cytoarchive.workflows.recipe import Recipe
 from cytoarchive.workflows.survey import Survey, survey
@@ -27,10 +28,10 @@ class Archived:
         return self.patient_id or self.case_id
 
     def survey(self, folder: Path) -> Survey:
-        seen = survey(open_samples(folder / self.original)[self.position])
+        seen = survey(open_samples(intact(folder, self.original))[self.position])
         if seen.key != self.key:
             raise StoreError(
-                f"{folder / self.original}: it has been altered; restore it from a backup"
+                f"{folder / self.original}: it does not hold the events of {self.sample_id}"
             )
         return seen
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from cytoarchive.cytometry import quality
 from cytoarchive.fine.sketch import MIN_EVENTS
 from cytoarchive.formats.keywords import acquisition, tube_names
 from cytoarchive.gating.membership import population_names
-from cytoarchive.store import files
 from cytoarchive.store.change import Change
 from cytoarchive.store.indexes import ALL, Arrival, Scope
 from cytoarchive.store.parquet import Chunk, write_events
 from cytoarchive.store.setup import Setup
 from cytoarchive.store.sql import Db, among, column, insert
+from cytoarchive.store.workshop import Workshop
 from cytoarchive.workflows.populations import Drawn, Populations, columns_of
 from cytoarchive.workflows.recipe import Recipe
 from cytoarchive.workflows.survey import SUBSAMPLE, Survey, fingerprint
@@ -29,20 +30,21 @@ Row = dict[str, Any]
 class Derived:
     key: str
     rows: dict[str, list[Row]]  # for each of TABLES
-    files: dict[str, Any]  # name in the archive -> where it waits
+    files: dict[str, Path | None]  # name in the archive -> where it waits, unless it is there
     arrivals: list[Arrival]
     notes: list[str]
 
     def stage(self, change: Change) -> None:
         for name, path in self.files.items():
-            change.stage(path, name)
+            if path:
+                change.stage(path, name)
 
 
-def derive(change: Change, survey: Survey, recipe: Recipe, setup: Setup) -> Derived:
+def derive(workshop: Workshop, survey: Survey, recipe: Recipe, setup: Setup) -> Derived:
     tube, key = treat(survey, recipe, setup.rules), survey.key
     role = recipe.role or _role(tube)
     populations = Populations(
-        tube, setup if role == "specimen" else replace(setup, gates={}), change.path
+        tube, setup if role == "specimen" else replace(setup, gates={}), workshop.path
     )
     indexed = [step for step in populations.steps if step.source != "rule"]
     names = [name for step in indexed for name in population_names(step.name, step.classes)]
@@ -54,14 +56,15 @@ def derive(change: Change, survey: Survey, recipe: Recipe, setup: Setup) -> Deri
             finite.append(np.isfinite(frame.linear).all())
             yield columns_of(frame, tube)
 
-    write_events(path := change.scratch(".parquet"), chunks())
-    events_file = files.derived_name("events", key, change.flush(path))
-    waiting, arrivals, notes = {events_file: path}, [], list(tube.notes)
+    write_events(path := workshop.scratch(".parquet"), chunks())
+    events_file, kept = workshop.keep(path, "events", key)
+    waiting, arrivals, notes = {events_file: kept}, [], list(tube.notes)
     subsamples = {ALL: tube.subsample} | {name: drawn.events(name) for name in names}
     for name, linear in subsamples.items() if role == "specimen" else ():
         if sketch := tube.sketch(linear):
-            np.save(path := change.scratch(".npy"), sketch.to_array())
-            waiting[file := files.derived_name("sketches", key, change.flush(path))] = path
+            np.save(path := workshop.scratch(".npy"), sketch.to_array())
+            file, kept = workshop.keep(path, "sketches", key)
+            waiting[file] = kept
             scope = Scope(panel_id(tube.markers), tube.transform, name, tuple(tube.markers))
             arrivals.append(Arrival(scope, key, file))
     if role != "specimen":

@@ -1,10 +1,10 @@
 """`add`: take files the whole way, from reading to neighbours, a transaction for each batch."""
 
 import filecmp
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cytoarchive.cluster import Workers
 from cytoarchive.errors import InputError
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.progress import Progress
@@ -14,7 +14,7 @@ from cytoarchive.store.metadata import CASES, ensure_rows
 from cytoarchive.store.setup import load_setup
 from cytoarchive.store.sql import insert, setting
 from cytoarchive.store.store import Store
-from cytoarchive.threads import serial_blas, spread
+from cytoarchive.threads import serial_blas
 from cytoarchive.workflows import annotate
 from cytoarchive.workflows.derive import save_derived
 from cytoarchive.workflows.discover import Found, Names, ambiguous, file_beside
@@ -42,13 +42,16 @@ class Job:
     notes: dict[str, list[str]] = field(default_factory=dict)  # by sample
 
     def run(self, store: Store) -> Report:
+        if store.scheduler:  # its workers have another working folder
+            self.files = [
+                replace(f, path=f.path.absolute(), root=f.root.absolute()) for f in self.files
+            ]
         with store.changing() as change, serial_blas():
             with store.reading() as db:
                 names, setup = Names(setting(db, "secret") or ""), load_setup(db)
                 tube_columns = annotate.check_sheet(db, self.sheet) if self.sheet else set()
             digests = [names.of_file(found) for found in self.files]
             rows_of, fileless = self._match(names, digests)
-            done = count(1)
             for start in range(0, max(len(self.files), 1), BATCH):
                 with store.reading() as db:
                     register = Register(db, self.sheet)
@@ -59,17 +62,20 @@ class Job:
                     setup,
                     keyword,
                     register.originals,
-                    register.samples,
+                    set(register.samples),
                     register.exported,
                 )
-
-                def take(i: int, intake: Intake = intake) -> Taken:
-                    taken = intake.take(self.files[i], bool(rows_of[i]))
-                    self.progress("Reading files", next(done), len(self.files))
-                    return taken
-
                 batch, positions = Batch(), range(start, min(start + BATCH, len(self.files)))
-                for i, taken in zip(positions, spread(take, positions), strict=True):
+                some = [(self.files[i], bool(rows_of[i])) for i in positions]
+
+                def progress(what: str, done: int, _: int, start: int = start) -> None:
+                    self.progress(what, start + done, len(self.files))
+
+                shared = [store.folder, *(found.path for found, _ in some[:1])]
+                each = Workers(store.scheduler).each(
+                    "Reading files", intake.take, some, progress, shared
+                )
+                for i, taken in zip(positions, each, strict=True):
                     self._enter(change, register, taken, digests[i], rows_of[i], batch)
                 last = start + BATCH >= len(self.files)
                 self._commit(change, batch, fileless if last else [], tube_columns)

@@ -1,7 +1,7 @@
 """Take one file in: copy it, recognise it, and derive the samples that are new."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,8 +10,8 @@ from cytoarchive.formats.keywords import STATE
 from cytoarchive.formats.sheet import as_id
 from cytoarchive.formats.sources import holds_events, open_samples
 from cytoarchive.store import files
-from cytoarchive.store.change import Change
 from cytoarchive.store.setup import Setup
+from cytoarchive.store.workshop import Workshop
 from cytoarchive.workflows.derive import Derived, derive, with_role_of_file
 from cytoarchive.workflows.discover import Found
 from cytoarchive.workflows.recipe import Recipe
@@ -39,16 +39,17 @@ class Taken:
 
 @dataclass(frozen=True)
 class Intake:
-    change: Change
+    workshop: Workshop
     recipe: Recipe
     setup: Setup
     group_by: str | None
     originals: Mapping[str, list[tuple[int, str]]]  # archived files' positions and keys
-    keys: Mapping[str, object]  # of archived samples
+    keys: Collection[str]  # of archived samples
     exported: Mapping[str, str]  # their keys, by the fingerprints of their exports
 
-    def take(self, found: Found, listed_in_sheet: bool) -> Taken:
+    def take(self, file: tuple[Found, bool]) -> Taken:
         """A fault of the file is returned; a fault of the archive's disk is raised."""
+        found, listed_in_sheet = file
         path = found.path
         try:
             if found.error:
@@ -64,7 +65,7 @@ class Intake:
             return Taken(found, refusal=getattr(error, "strerror", None) or str(error))
         groups = [as_id(d.keywords.get(self.group_by or "", "")) for d in data_sets]
         known = self.originals.get(original, [])
-        if len(known) == len(data_sets):
+        if len(known) == len(data_sets) and not files.fault(self.workshop.folder, original):
             return Taken(found, original, None, [Part(i, key, None, groups[i]) for i, key in known])
         recipe, parts = with_role_of_file(self.recipe, path.stem), []
         try:
@@ -73,9 +74,9 @@ class Intake:
                     continue
                 seen = survey(data_set)
                 key = self.exported.get(seen.fingerprint, seen.key)
-                new = None if key in self.keys else derive(self.change, seen, recipe, self.setup)
+                new = None if key in self.keys else derive(self.workshop, seen, recipe, self.setup)
                 parts.append(Part(position, key, new, groups[position]))
-            copy = self.change.flush(shutil.copyfile(path, self.change.scratch()))
+            copy = self.workshop.flush(shutil.copyfile(path, self.workshop.scratch()))
             if _state(path) != before:
                 raise InputError("it changed while it was being read; try again")
         except InputError as error:

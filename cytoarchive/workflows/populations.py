@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.cytometry.cleanup import Rule, cleanup_rules
-from cytoarchive.errors import InputError
+from cytoarchive.errors import DamageError, InputError
 from cytoarchive.gating.membership import UNKNOWN, Membership, Reservoir, population_names
 from cytoarchive.store.catalog import memory
+from cytoarchive.store.files import matches
 from cytoarchive.store.setup import Condition, Labels, Setup, Trained
 from cytoarchive.workflows.tube import Tube
 
@@ -169,6 +170,8 @@ def _by_rule(name: str, rule: Rule) -> Step:
 
 def _from_labels(labels: Labels, path: Path, classes: tuple[str, ...] | None) -> Step:
     """`classes` are those of all samples, so that one that this sample lacks counts 0."""
+    if not path.is_file() or not matches(labels.file, path):
+        raise DamageError(f"{path}: it is missing or altered; run `verify`")
     codes = np.load(path)
     if classes and labels.classes:
         codes = np.array([*map(classes.index, labels.classes), UNKNOWN], np.int16)[codes]

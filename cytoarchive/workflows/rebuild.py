@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from cytoarchive.errors import InputError, listed, reading
-from cytoarchive.progress import Progress, tracked
+from cytoarchive.cluster import Workers
+from cytoarchive.errors import DamageError, InputError, listed, reading
+from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
 from cytoarchive.store.indexes import Method
 from cytoarchive.store.setup import Setup, Trained, load_setup, save_setup
 from cytoarchive.store.sql import Db, among, column, literal
 from cytoarchive.store.store import Store
+from cytoarchive.store.workshop import Workshop
 from cytoarchive.threads import serial_blas
 from cytoarchive.workflows.archived import Archived, load_archived
 from cytoarchive.workflows.derive import (
@@ -41,19 +44,27 @@ class Rebuild:
     revise: Callable[[Recipe], Recipe] = lambda recipe: recipe
     refit_with: Method | None = None
     subject: str | None = None  # the population that is defined or dropped; no other may be lost
+    mending: bool = False  # a damaged sample is left as it is, since nothing else changes
     warnings: list[str] = field(default_factory=list)
 
     def commit(self, also: Callable[[Db], None] = lambda db: None, erase: bool = False) -> Report:
         change = self.change
-        self._retrain()
+        if not self.mending:
+            self._retrain()
         keys = (self.keys | self._reached_by_gates()) - self.leaving
         samples = self._samples(keys)
-
-        def again(sample: Archived) -> Derived:
-            with reading(f"sample {sample.sample_id}"):
-                return derive(change, sample.survey(change.folder), sample.recipe, self.setup)
-
-        derived = tracked("Rebuilding samples", again, samples, self.progress)
+        again, workers = partial(_again, change, self.setup), Workers(self.store.scheduler)
+        results = workers.each("Rebuilding samples", again, samples, self.progress, [change.folder])
+        damaged = {
+            s: r
+            for s, r in zip((s.sample_id for s in samples), results, strict=True)
+            if isinstance(r, DamageError)
+        }
+        if damaged and not self.mending:
+            raise next(iter(damaged.values()))
+        samples = [sample for sample in samples if sample.sample_id not in damaged]
+        derived = [result for result in results if isinstance(result, Derived)]
+        keys = {sample.key for sample in samples}
         for sample in derived:
             sample.stage(change)
         with change.catalog.opened() as db:
@@ -82,7 +93,8 @@ class Rebuild:
         ids = [sample.sample_id for sample in samples]
         notes = {id: sample.notes for id, sample in zip(ids, derived, strict=True)}
         warnings = self.warnings + grouped(notes) + [w for u in updates for w in u.warnings]
-        return Report([Outcome(id, "rebuilt", id) for id in ids], warnings + change.warnings)
+        left = [Outcome(id, "refused", id, str(error)) for id, error in damaged.items()]
+        return Report([Outcome(id, "rebuilt", id) for id in ids] + left, warnings + change.warnings)
 
     def set_gate(self, name: str, gate: Trained | None) -> None:
         gates = {**self.setup.gates, name: gate}
@@ -171,6 +183,14 @@ class Rebuild:
                     """
                     keys |= set(column(db, query))
         return keys
+
+
+def _again(workshop: Workshop, setup: Setup, sample: Archived) -> Derived | DamageError:
+    try:
+        with reading(f"sample {sample.sample_id}"):
+            return derive(workshop, sample.survey(workshop.folder), sample.recipe, setup)
+    except DamageError as error:
+        return error
 
 
 @contextmanager

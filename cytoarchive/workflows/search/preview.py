@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed
+from cytoarchive.store.files import sha256
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.setup import Labels, Setup
 from cytoarchive.store.sql import records
@@ -48,8 +49,11 @@ def _with_own_gate(setup: Setup, tube: Tube, population: str, file: Path, scratc
     masks = {own.lower(): m for one in found for own, m in one.members.masks(one.name).items()}
     if population.lower() not in masks and len(masks) > 1:
         raise InputError(f"{file} has no population {population}; it has {listed(masks)}")
-    path = scratch / "own.npy"
-    np.save(path, masks.get(population.lower(), next(iter(masks.values()))).view(np.int8))
+    np.save(
+        path := scratch / "own.npy",
+        masks.get(population.lower(), next(iter(masks.values()))).view(np.int8),
+    )
+    path = path.rename(scratch / f"{sha256(path)}.npy")
     own = Labels(population, str(path), None, None, found[0].source, "")
     gates = {
         name: gate

@@ -23,6 +23,7 @@ from cytoarchive.formats.keywords import STATE
 from cytoarchive.formats.rows import write_csv
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Outcome, Report
+from cytoarchive.store.files import intact
 from cytoarchive.store.metadata import CASES, TUBES
 from cytoarchive.store.parquet import read_events
 from cytoarchive.store.sql import Db, among, column, records, setting, types
@@ -147,7 +148,7 @@ class Export:
         def write(sample: Row) -> None:
             path = partial / sample["sheet"]["file"]
             if self.format == "original":
-                shutil.copyfile(archive / sample["original"], path)
+                shutil.copyfile(intact(archive, sample["original"]), path)
             else:
                 WRITERS[self.format](path, self._outgoing(archive, sample))
 
@@ -169,7 +170,9 @@ class Export:
                 write_csv(
                     file, list(samples[0]["sheet"]), ([*s["sheet"].values()] for s in samples)
                 )
-            target.mkdir(exist_ok=True)
+            if not target.exists():
+                partial.rename(target)
+                return
             for path in sorted(partial.iterdir(), key=lambda path: path.name == SHEET):
                 path.rename(target / path.name)
 
@@ -177,7 +180,7 @@ class Export:
         scales = {c["name"]: Scale(c["scale"], c["top"] or 1) for c in sample["channels"]}
 
         def tables() -> Iterator[pa.Table]:
-            for table in read_events(archive / sample["events_file"]):
+            for table in read_events(intact(archive, sample["events_file"])):
                 if self.population:
                     name, own = sample["members"]
                     table = table.filter(table[name] if own is None else pc.equal(table[name], own))

@@ -98,7 +98,7 @@ def _forget(db: Db, samples: dict[str, str], cases: set[str]) -> None:
 
 def _without(change: Change, original: str, positions: list[int]) -> str:
     """A copy of a file of several data sets, with some of them blanked."""
-    copy: Path = shutil.copyfile(change.folder / original, change.scratch())
+    copy: Path = shutil.copyfile(files.intact(change.folder, original), change.scratch())
     starts = [data_set.offset for data_set in parse_fcs(FileBytes(copy))]
     ends = [*starts[1:], copy.stat().st_size]
     with copy.open("r+b") as file:

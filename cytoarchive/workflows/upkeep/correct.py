@@ -10,14 +10,16 @@ from cytoarchive.cytometry.detectors import fold
 from cytoarchive.cytometry.markers import Rules, rule_keys
 from cytoarchive.errors import InputError, listed, one_of, unknown
 from cytoarchive.progress import Progress
-from cytoarchive.results import Report
+from cytoarchive.results import Outcome, Report
 from cytoarchive.store.indexes import AUTO, WEIGHTINGS, Method
 from cytoarchive.store.sql import Db, among
 from cytoarchive.store.store import Store
+from cytoarchive.store.views import write_no_events
 from cytoarchive.workflows.rebuild import rebuilding
 from cytoarchive.workflows.recipe import marker_rules
 from cytoarchive.workflows.selection import Selection
 
+AT_A_TIME = 5_000  # samples that `reindex` holds in memory
 BANDWIDTHS = 0.05, 10
 
 
@@ -73,8 +75,14 @@ def reindex(
             for name, value in vars(method).items():
                 rebuild.change.set(db, name, value)
 
-        rebuild.keys, rebuild.refit_with = set(Selection().keys(store)), method
-        return rebuild.commit(keep)
+        write_no_events(rebuild.change.scratch(), store.folder)
+        keys, outcomes, warnings = Selection().keys(store), list[Outcome](), list[str]()
+        for start in range(0, max(len(keys), 1), AT_A_TIME):
+            part = replace(rebuild, keys=set(keys[start : start + AT_A_TIME]), mending=True)
+            part.refit_with = method if start + AT_A_TIME >= len(keys) else None
+            report = part.commit(keep) if part.refit_with else part.commit()
+            outcomes, warnings = outcomes + report.outcomes, warnings + report.warnings
+    return Report(outcomes, list(dict.fromkeys(warnings)))
 
 
 def _having(store: Store, keys: list[str], spellings: list[str], shared: bool) -> set[str]:

@@ -1,0 +1,1 @@
+"""Correct, export, erase, check and copy an archive."""
