@@ -28,4 +28,4 @@ CREATE TABLE stored.corrections (
 
 -- Salted digests of the files, and the sheets' rows, that `serve --watch` has taken in. They
 -- outlast `remove`, so that an erased file is not taken in again.
-CREATE TABLE stored.watched (stamp VARCHAR NOT NULL);
+CREATE TABLE stored.watched (thing VARCHAR NOT NULL, state VARCHAR NOT NULL);

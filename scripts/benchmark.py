@@ -1,6 +1,7 @@
 """Run benchmarks, each beside its peer: all of them, or those named. Needs the `dev` extra."""
 
 import argparse
+import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +18,7 @@ if __name__ == "__main__":
     asked = parser.parse_args()
     if set(asked.names) - set(NAMES) or not DATA.is_dir():
         parser.error(f"the benchmarks are: {', '.join(NAMES)}. They read {DATA}.")
+    sys.path.append(str(Path(__file__).parents[1]))  # some share the tests' helpers
     for name in asked.names or NAMES:
         module = import_module(f"benchmarks.{name}")
         print(f"\n## {name}: {module.__doc__}", flush=True)

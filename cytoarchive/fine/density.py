@@ -16,7 +16,8 @@ from cytoarchive.kernel import kernel_sum
 Bandwidth = float | Literal["maximal"]  # in pooled SDs, or the paper's rule for each sample
 
 WIDEST_UP_TO, NARROWING = 250, 0.08  # of the usual bandwidth; see `scripts/benchmark.py retrieval`
-FEW_EVENTS, DOUBT = 100, 60  # with fewer in a half, a sample can seem like any other by chance
+# With fewer events in a half, a weighed sample can seem like any other by chance: nats are added.
+FEW_EVENTS, DOUBT = 100, 60
 FLOOR = 1e-6  # of a typical density, so that one stray event cannot dominate a divergence
 NARROWEST = 0.02  # pooled SDs; maximal smoothing gives a constant channel no width at all
 WILD = 20  # times the usual size of values
@@ -65,7 +66,7 @@ class Density:
         else:
             width = space.bandwidth * space.unit
         self._width = np.sqrt(width**2 + sketch.residual).astype(np.float32)
-        self.doubt = DOUBT * max(1 / sketch.n_events - 1 / FEW_EVENTS, 0)  # nats
+        self.doubt = DOUBT * max(1 / sketch.n_events - 1 / FEW_EVENTS, 0) if space.rarity else 0
         self._height = float(np.prod(space.unit / self._width, dtype=float))
 
     def log_at(self, points: NDArray) -> NDArray:

@@ -43,42 +43,57 @@ def chart_of(section: Section) -> str | None:
     if not panels:
         return None
     shown = list(panels.items())[:MOST_PANELS]
-    across = min(len(shown), 2 if kind == "bar" else 3 if len(shown) > 4 else 2)
+    across = min(len(shown), 2)
     down = -(-len(shown) // across)
 
+    counts = Counter(by for _, points in shown for _, _, by in points)
+    series = sorted(by for by, _ in counts.most_common(MOST_SERIES))
+
     def plot(figure: Figure) -> None:
+        lines: dict[str, Any] = {}
         for n, (title, points) in enumerate(shown, 1):
-            draw(axes := figure.add_subplot(down, across, n), points, names, "log" in words)
+            draw(axes := figure.add_subplot(down, across, n), points, series, "log" in words)
+            lines |= {str(line.get_label()): line for line in axes.lines}
+            axes.set(
+                xlabel=names["y" if kind == "bar" else "x"], ylabel=names["y"] * (kind != "bar")
+            )
             axes.set_title(_short(title), loc="left", fontsize=10)
             axes.spines[["top", "right"]].set_visible(False)
+        if any(series) and lines:
+            left = f"{len(series)} of {len(counts)}" if len(counts) > len(series) else None
+            labels = sorted(lines)
+            style: dict[str, Any] = {"ncols": 4, "fontsize": 8, "frameon": False, "title": left}
+            style["loc"] = "outside lower left"
+            figure.legend([lines[own] for own in labels], labels, **style)
         if len(panels) > len(shown):
             figure.suptitle(f"The first {len(shown)} of {len(panels)}", fontsize=9)
 
     bars = min(max(len({x for x, _, _ in points}) for _, points in shown), MOST_BARS)
-    return as_data_url(plot, 9, down * (1 + 0.26 * bars if kind == "bar" else 2.9))
+    return as_data_url(plot, 9, down * (1 + 0.26 * bars if kind == "bar" else 2.5) + 0.4)
 
 
-def _bar(axes: Axes, points: Sequence[Point], names: dict[str, str], log: bool) -> None:
+def _bar(axes: Axes, points: Sequence[Point], series: list[str], log: bool) -> None:
     shown = points[:MOST_BARS]
     bars = axes.barh(range(len(shown)), [y for _, y, _ in shown], color=COLORS[0], log=log)
     axes.bar_label(bars, fmt="%.4g", padding=3, fontsize=8)
     axes.set_yticks(range(len(shown)), [_short(x) for x, _, _ in shown])
-    axes.set(xlabel=names["y"], ylim=(len(shown) - 0.4, -0.6))
+    axes.set(ylim=(len(shown) - 0.4, -0.6))
     axes.margins(x=0.1)
 
 
-def _line(axes: Axes, points: Sequence[Point], names: dict[str, str], log: bool) -> None:
+def _line(axes: Axes, points: Sequence[Point], series: list[str], log: bool) -> None:
     with suppress(ValueError, TypeError):  # text that is all dates is spaced as dates
         points = [(date.fromisoformat(x), y, name) for x, y, name in points]
     ordered = all(isinstance(x, int | float | Decimal | date) for x, _, _ in points)
-    series = Counter(name for _, _, name in points)
-    for n, (name, _) in enumerate(series.most_common(MOST_SERIES)):
+    for n, name in enumerate(series):
         own = [(x if ordered else _short(x), y) for x, y, by in points if by == name]
+        if not own:
+            continue
         xs, ys = zip(*own, strict=True)
         style = {"color": COLORS[n % len(COLORS)], "marker": SHAPES[n % len(SHAPES)]}
         axes.plot(xs, ys, **style, markersize=4, linewidth=1.2, label=f" {_short(name)}")  # type: ignore[arg-type]
     if isinstance(points[0][0], date):
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     if log:  # linear near zero, so that a negative result is drawn too
         axes.set_yscale("symlog", linthresh=0.01, linscale=0.4)
@@ -87,10 +102,6 @@ def _line(axes: Axes, points: Sequence[Point], names: dict[str, str], log: bool)
         axes.yaxis.set_minor_formatter(NullFormatter())
     elif min(y for _, y, _ in points) >= 0:
         axes.set_ylim(0, 1.1 * max(y for _, y, _ in points) or 1)
-    if any(series):
-        title = f"{MOST_SERIES} of {len(series)}" if len(series) > MOST_SERIES else None
-        axes.legend(frameon=False, fontsize=7, title=title, loc="upper left", bbox_to_anchor=(1, 1))
-    axes.set(xlabel=names["x"], ylabel=names["y"])
     axes.grid(axis="y", color="#E4E7EB")
 
 

@@ -141,7 +141,7 @@ def load_members(db: Db, scope: Scope) -> Members:
     ).fetchnumpy()
     order = np.argsort(found["key"].astype(str))
     keys, names, landmark, misfit, shares, logs = (np.asarray(v)[order] for v in found.values())
-    signatures = Signatures(np.stack(list(shares)), np.stack(list(logs)))
+    signatures = Signatures(*(np.array(list(part), np.float32, ndmin=2) for part in (shares, logs)))
     return Members(keys.tolist(), names.tolist(), signatures, landmark, misfit)
 
 

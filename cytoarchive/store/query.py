@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -44,8 +44,12 @@ def rows(store: Store, query: str, parameters: Parameters = None) -> Iterator[Ro
 def run(db: Db, query: str, parameters: Parameters) -> Rows:
     """In a sandbox."""
     check(db, query)
-    names = [column[0] for column in db.execute(query, parameters).description]
-    return names, chain.from_iterable(iter(lambda: db.fetchmany(FETCHED), []))
+    names: dict[str, None] = {}
+    for name, *_ in db.execute(query, parameters).description:  # in JSON, a twin would be lost
+        names[
+            next(n for n in chain([name], (f"{name}_{i}" for i in count(1))) if n not in names)
+        ] = None
+    return [*names], chain.from_iterable(iter(lambda: db.fetchmany(FETCHED), []))
 
 
 def bounded(found: Iterator[tuple[Any, ...]], limits: Limits | None) -> list[tuple[Any, ...]]:

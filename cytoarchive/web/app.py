@@ -24,7 +24,7 @@ from cytoarchive.web.guard import LOOPBACK, Guard, cookie_name
 from cytoarchive.web.service import Service, answer
 from cytoarchive.web.watching import Watching
 from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.watch import Inbox
+from cytoarchive.workflows.watch.inbox import Inbox
 
 STATIC = Path(__file__).with_name("static")
 WORKERS = 8  # requests that are worked on at once; each may use the limit of memory

@@ -32,7 +32,11 @@ Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Value = Text | bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | None
 
 
-class Sql(BaseModel):
+class Strict(BaseModel, extra="forbid"):
+    """A misspelled field must not be passed over."""
+
+
+class Sql(Strict):
     query: Text
     parameters: list[Value] | dict[Text, Value] | None = None
     format: Literal["json", "table", "csv"] = Field(
@@ -40,12 +44,12 @@ class Sql(BaseModel):
     )
 
 
-class ReportOrder(BaseModel):
+class ReportOrder(Strict):
     name: Text | None = None
     case: Text | None = None
     where: Text | None = None
     parameters: dict[Text, Value] = {}
-    format: Literal["json", "html", "csv", "xlsx"] = "json"
+    format: Literal["json", "html", "csv", "about.csv", "xlsx"] = "json"
 
 
 @router.get("/info")
@@ -150,8 +154,9 @@ def report(visit: Visitor, order: ReportOrder) -> Response:
     if order.format == "json":
         return answer(asdict(visit.archive().report(**asked, charts=True)))
     with tempfile.TemporaryDirectory() as folder:
-        visit.archive().report(**asked, output=(path := Path(folder, f"report.{order.format}")))
-        return download(path.read_bytes(), path.name, MEDIA[order.format])
+        kind, name = order.format.removeprefix("about."), f"report.{order.format}"
+        visit.archive().report(**asked, output=Path(folder, f"report.{kind}"))
+        return download(Path(folder, name).read_bytes(), name, MEDIA[kind])
 
 
 @router.get("/cases")

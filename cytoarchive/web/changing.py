@@ -9,12 +9,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, File, Form, HTTPException, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from cytoarchive.errors import CytoarchiveError, InputError
 from cytoarchive.progress import Progress
 from cytoarchive.results import PartlyRefused, Report
-from cytoarchive.web.asking import Text
+from cytoarchive.web.asking import Strict, Text
 from cytoarchive.web.jobs import Job
 from cytoarchive.web.service import Visit, Visitor, answer
 from cytoarchive.web.uploads import Uploads
@@ -29,7 +29,7 @@ AS_A_JOB = {
 }
 
 
-class Polygon(BaseModel):
+class Polygon(Strict):
     name: Text
     channels: tuple[Text, Text]
     corners: list[tuple[float, float]] = Field(description="On the common scale.")
@@ -76,7 +76,7 @@ async def add(
         ]
         return Report(outcomes, [*map(uploads.shown, report.warnings)])
 
-    return await _job(visit, f"Upload of {len(paths) + bool(sheet)} files", work, wait)
+    return await _job(visit, "Upload", work, wait)
 
 
 @router.post("/gates", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]

@@ -7,7 +7,7 @@ from typing import Any
 
 from cytoarchive.errors import CytoarchiveError
 from cytoarchive.web.jobs import Jobs
-from cytoarchive.workflows.watch import Inbox
+from cytoarchive.workflows.watch.inbox import Inbox
 
 PAUSE = 0.4  # seconds between looks, at least
 REST = 10  # times as long as a look took, so that a large share is not kept busy
@@ -58,7 +58,8 @@ class Watching:
         if not ready:
             rest = 1 if self._inbox.waiting else REST
             return max(PAUSE, rest * (time.monotonic() - start)), None
-        title = f"Watched folder: {len(ready):,} files"
-        job, future = self._jobs.start(title, "watch", lambda p: self._inbox.take(ready, p))
+        job, future = self._jobs.start(
+            "Watched folder", "watch", lambda p: self._inbox.take(ready, p)
+        )
         future.result()
         return AFTER_A_FAULT if job.error else 0, job.error

@@ -1,6 +1,6 @@
 """Apply a case sheet to the samples and cases that its rows name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -33,11 +33,16 @@ class Link:
     sample_id: str | None = None  # None: the sample's present id
 
 
-def annotate(store: Store, sheet: Sheet, progress: Progress) -> Report:
+Veto = Callable[[Db, Sheet, list[Link]], dict[int, Outcome]]  # the rows to refuse as well
+
+
+def annotate(store: Store, sheet: Sheet, progress: Progress, veto: Veto | None = None) -> Report:
     with store.changing() as change:
         with store.reading() as db:
             tube_columns = check_sheet(db, sheet)
             links, outcomes = _link(db, sheet)
+            vetoed = veto(db, sheet, links) if veto else {}
+        links, outcomes = [k for k in links if k.row not in vetoed], [*outcomes, *vetoed.values()]
         with change.commit() as db:
             warnings = apply_sheet(change, db, sheet, links, tube_columns)
         follow_batches(store, change, progress)

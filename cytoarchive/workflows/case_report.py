@@ -31,10 +31,12 @@ def with_events(store: Store, document: Document, plotted: bool) -> Document:
             LEFT JOIN stored.populations USING (key)
             WHERE case_id = {literal(case_id)} GROUP BY sample_id, markers ORDER BY sample_id""",
         )
-    note = "Events that have one light chain and not the other, by the thresholds of the search by phenotype."
+    note = "Events that have one light chain and not the other, by the panel's thresholds."
     added = [_section("Kappa and lambda", note, [*_light_chains(store, case_id, tubes)])]
     try:
-        matches = similar(store, case_id, Options(), case=True).matches
+        matches = similar(
+            store, case_id, Options(where=document.state["selection"]), case=True
+        ).matches
     except InputError as error:  # it has no events
         warnings = [str(error)]
     else:

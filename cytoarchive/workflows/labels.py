@@ -88,8 +88,21 @@ def define(
         rebuild.setup = replace(rebuild.setup, conditions=(*kept, *new))
         for key in keys:
             rebuild.change.log("define", key=key, field=name, new=text)
-        rebuild.subject = name
-        return rebuild.commit()
+        rebuild.subject, own = (
+            name,
+            [c for c in rebuild.before.conditions if c.name == name and c.key],
+        )
+        if own and which.everything:
+            rebuild.warnings.append(
+                f"{len(own):,} samples had their own {name}, which this replaces"
+            )
+        report = rebuild.commit()
+        with store.reading() as db:
+            found = column(
+                db, f"SELECT sum(count) FROM stored.populations WHERE name = {literal(name)}"
+            )
+    empty = [] if found[0] else [f"no event of any sample is in {name}; is it on the right scale?"]
+    return Report(report.outcomes, report.warnings + empty)
 
 
 def drop(store: Store, name: str, progress: Progress) -> Report:

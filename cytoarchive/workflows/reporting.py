@@ -14,7 +14,7 @@ from cytoarchive.reports.writing import WRITERS, provenance
 from cytoarchive.store import audit
 from cytoarchive.store.query import bounded, run, selected
 from cytoarchive.store.sandbox import sandbox
-from cytoarchive.store.sql import SCHEMA, among, column, records
+from cytoarchive.store.sql import SCHEMA, among, column, literal, records
 from cytoarchive.store.store import Store
 
 DEFAULT, OF_A_CASE = "summary", "case"
@@ -101,6 +101,8 @@ def _filled(store: Store, plan: Document, order: Order) -> Document:
         if "case" not in plan.parameters:
             raise InputError(f"the report '{plan.title}' is not about one case; use --where")
         given["case"] = order.case
+        if only is not None:  # the condition is for the cases that it is compared with
+            only = [*only, *selected(store, f"case_id = {literal(order.case)}")]
     values = plan.parameters | given
     if missing := [name for name, value in values.items() if value is None]:
         raise InputError(f"the report '{plan.title}' needs a value for {listed(missing)}")

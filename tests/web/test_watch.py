@@ -2,8 +2,8 @@ import pytest
 
 from cytoarchive.formats import arriving
 from cytoarchive.progress import silent
-from cytoarchive.workflows import watch
 from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.watch import inbox as watch
 from tests.serving import Served, eventually
 
 
@@ -58,7 +58,7 @@ def test_a_sheet_waits_for_its_own_file(lab, start):
     assert lab.rows("SELECT diagnosis FROM cohort ORDER BY sample_id") == [(None,), ("AML",)]
 
 
-def test_a_restart_undoes_no_correction_and_no_removal(lab, start):
+def test_a_restart_or_tidying_undoes_no_correction_and_no_removal(lab, start):
     lab.tube("a.fcs"), lab.tube("b.fcs")
     lab.file("drive/cases.csv", "file,diagnosis\na.fcs,AML\nb.fcs,AML\nc.fcs,CLL\n")
     start()()
@@ -66,7 +66,44 @@ def test_a_restart_undoes_no_correction_and_no_removal(lab, start):
     lab.archive.remove(cases="b")
     lab.tube("c.fcs")
     assert start()() == {}
+    (lab.drive / "done").mkdir()
+    for path in [*lab.drive.glob("*.*")]:
+        path.rename(lab.drive / "done" / path.name)
+    assert start()() == {}
     assert lab.rows("SELECT case_id, diagnosis FROM cases ORDER BY 1") == [
         ("a", "APL"),
         ("c", "CLL"),
+    ]
+
+
+def test_only_new_and_changed_rows_are_applied(lab, start):
+    take = start()
+    lab.tube("a.fcs"), lab.tube("b.fcs")
+    for rows, corrected in (
+        ("a.fcs,X", "X"),
+        ("a.fcs,X\nb.fcs,X", "mine"),
+        ("a.fcs,YY", "YY"),
+        ("a.fcs,X", "X"),
+    ):
+        lab.file("drive/log.csv", f"file,diagnosis\n{rows}\n")
+        assert (
+            take() == {} and lab.one("SELECT diagnosis FROM cases WHERE case_id = 'a'") == corrected
+        )
+        lab.archive.annotate(lab.sheet("case_id,diagnosis", "a,mine"))
+
+
+def test_no_row_gives_a_sample_or_a_case_to_another_patient(lab, start):
+    take, header = start(), "file,case_id,patient_id\n"
+    lab.tube("t.fcs"), lab.file("drive/today.csv", header + "t.fcs,C1,P1\n")
+    take()
+    lab.file("drive/today.csv", header + "t.fcs,C22,P22\n")  # the worklist comes before its tube
+    assert "belongs to case C1" in take()["today.csv"]
+    lab.tube("t.fcs", n=500)
+    assert take() == {}
+    lab.tube("u.fcs"), lab.file("drive/typo.csv", header + "u.fcs,C1,P3\n")
+    assert "case C1 has patient_id 'P1'" in take()["typo.csv"]
+    assert lab.rows("SELECT patient_id, n_events FROM cohort ORDER BY 1") == [
+        ("P1", 400),
+        ("P22", 500),
+        ("u", 400),
     ]

@@ -9,8 +9,12 @@ export const section = ({ title, note, picture, columns, rows }) =>
 export function downloads(order, name) {
   const status = h("div");
   const button = (format) => {
+    const save = (own) => download("report", { ...order(), format: own }, `${name}.${own}`);
     const onclick = () =>
-      load(status, "Writing", () => download("report", { ...order(), format }, `${name}.${format}`));
+      load(status, "Writing", async () => {
+        await save(format);
+        if (format === "csv") await save("about.csv");
+      });
     return h("button", { type: "button", onclick }, format.toUpperCase());
   };
   return h("div", h("div.row.apart", h("span.soft", "Download"), ["html", "xlsx", "csv"].map(button)), status);

@@ -135,7 +135,8 @@ def _tube(store: Store, library: Library, tube: Comparison, at: int, explained: 
 def _notes(library: Library, tube: Comparison, options: Options) -> list[str]:
     if not tube.groups:
         condition = " and meets the condition" if options.where else ""
-        return [f"{tube.probe.name}: no other sample has its markers{condition}"]
+        having = "its markers" + f" and {library.population}" * (library.population != ALL)
+        return [f"{tube.probe.name}: no other sample has {having}{condition}"]
     notes, widest = [], tube.groups[0].markers
     if len(widest) < len(tube.probe.markers):
         notes.append(f"no other sample has its panel; it is compared on {', '.join(widest)}")

@@ -148,7 +148,7 @@ def _finish(store: Store, workshop: Workshop, snapshot: Path, names: set[str]) -
         Catalog(target).log.unlink(missing_ok=True)
         snapshot.replace(target / CATALOG)
         files.sync(target)
-    for name in (unnamed := files.listed(target) - names):
-        (target / name).unlink()
+    for stale in (unnamed := files.listed(target) - names):
+        (target / stale).unlink()
     shutil.rmtree(target / INCOMING)
     return len(unnamed)

@@ -49,6 +49,7 @@ function drawn({ markers, rows }, name) {
   const [styleOf, legend] = styles(points, name);
   const [canvas, tip] = [h("canvas", { role: "img", ariaLabel: "Map of samples" }), h("div.tip", { hidden: true })];
   const pen = context(canvas, WIDTH, HEIGHT);
+  if (points.length < 4) canvas.style.maxWidth = "360px";
   const radius = Math.min(6, Math.max(1.5, 120 / Math.sqrt(points.length)));
   for (const point of points) mark(pen, point.x, point.y, radius, styleOf(point.value));
   const under = (event) => {

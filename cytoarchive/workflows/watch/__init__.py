@@ -1,0 +1,1 @@
+"""A folder that feeds the archive."""
