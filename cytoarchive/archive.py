@@ -60,9 +60,9 @@ class Archive(Searching, Reporting):
     ) -> Report:
         """Add files and folders. If some are refused, the rest stay and PartlyRefused is raised."""
         from cytoarchive.formats.sheet import read_sheet
-        from cytoarchive.workflows.discover import discover
-        from cytoarchive.workflows.ingest import Job
-        from cytoarchive.workflows.recipe import Recipe, choices
+        from cytoarchive.workflows.intake.discover import discover
+        from cytoarchive.workflows.intake.ingest import Job
+        from cytoarchive.workflows.sample.recipe import Recipe, choices
 
         recipe = Recipe(**choices(transform, spillover, range))
         sheet = read_sheet(Path(cases), date_order, decimal, worksheet) if cases else None
@@ -100,7 +100,7 @@ class Archive(Searching, Reporting):
     ) -> Report:
         """Update cases from a sheet, regrouping tubes as it says and logging the old values."""
         from cytoarchive.formats.sheet import read_sheet
-        from cytoarchive.workflows.annotate import annotate
+        from cytoarchive.workflows.intake.annotate import annotate
 
         parsed = read_sheet(Path(sheet), date_order, decimal, worksheet)
         return _complete(annotate(self._store(create=True), parsed, self._progress))
@@ -130,7 +130,7 @@ class Archive(Searching, Reporting):
         role: str | None = None,
     ) -> Report:
         """Treat samples differently, starting again from their originals."""
-        from cytoarchive.workflows.recipe import choices
+        from cytoarchive.workflows.sample.recipe import choices
         from cytoarchive.workflows.upkeep.correct import correct
 
         given = choices(transform, spillover, range, role)

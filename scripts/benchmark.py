@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.tools import DATA
 
-HELPERS = {"tools", "cohorts", "large"}
+HELPERS = {"tools", "cohorts", "large", "peers"}
 NAMES = sorted({p.stem for p in Path(__file__).parent.glob("benchmarks/[a-z]*.py")} - HELPERS)
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ with atheris.instrument_imports(include=["cytoarchive"]):
     from cytoarchive.formats import lmd
     from cytoarchive.formats.fcs import parse_fcs
     from cytoarchive.formats.keywords import acquisition
-    from cytoarchive.workflows.recipe import Recipe
-    from cytoarchive.workflows.survey import survey
-    from cytoarchive.workflows.tube import treat
+    from cytoarchive.workflows.sample.recipe import Recipe
+    from cytoarchive.workflows.sample.survey import survey
+    from cytoarchive.workflows.sample.tube import treat
 
 
 def read(file: bytes) -> None:

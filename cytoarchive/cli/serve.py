@@ -37,7 +37,7 @@ def serve(
     from cytoarchive.store.store import Limits
     from cytoarchive.web import app
     from cytoarchive.web.access import Users
-    from cytoarchive.workflows.recipe import Recipe, choices
+    from cytoarchive.workflows.sample.recipe import Recipe, choices
 
     users = Users.read(tokens) if tokens else Users.fresh()
     limits, recipe = (

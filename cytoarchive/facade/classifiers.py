@@ -23,8 +23,8 @@ class Classifiers(Part):
         max_columns: int = 25,
     ) -> Training:
         """Learn a column of `cases`, and classify every case, now and later."""
-        from cytoarchive.workflows.classify import Learner
-        from cytoarchive.workflows.learning_set import Group
+        from cytoarchive.workflows.classify.learning_set import Group
+        from cytoarchive.workflows.classify.training import Learner
 
         group = Group(label, str(reference), where, reference_where)
         return Learner(as_list(columns), percentiles, max_columns).train(
@@ -35,12 +35,12 @@ class Classifiers(Part):
         self, name: str, *, case: str | None = None, picture: File | None = None
     ) -> list[dict[str, Any]]:
         """The kept columns, thresholds and masks; for a case, which positions agree."""
-        from cytoarchive.workflows.patterns import show
+        from cytoarchive.workflows.classify.patterns import show
 
         return show(self._store(), name, case, Path(picture) if picture else None)
 
     def export(self, name: str, file: File) -> None:
-        from cytoarchive.workflows.patterns import export
+        from cytoarchive.workflows.classify.patterns import export
 
         export(self._store(), name, Path(file))
 
@@ -54,8 +54,8 @@ class Classifiers(Part):
         where: str | None = None,
     ) -> list[str]:
         """Fit a classifier's file to this archive's reference cases. Returns any warnings."""
-        from cytoarchive.workflows.classify import import_classifier
-        from cytoarchive.workflows.learning_set import Group
+        from cytoarchive.workflows.classify.learning_set import Group
+        from cytoarchive.workflows.classify.training import import_classifier
 
         return import_classifier(
             self._store(), Path(file), name, Group(label, str(reference), where, None)
@@ -63,11 +63,11 @@ class Classifiers(Part):
 
     def compare(self, first: File, second: File) -> Comparison:
         """Each is a classifier's name or its .json file."""
-        from cytoarchive.workflows.patterns import compare
+        from cytoarchive.workflows.classify.patterns import compare
 
         return compare(self._store(), str(first), str(second))
 
     def drop(self, name: str) -> None:
-        from cytoarchive.workflows.classify import drop
+        from cytoarchive.workflows.classify.training import drop
 
         drop(self._store(), name)

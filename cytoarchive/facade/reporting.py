@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from cytoarchive.reports.document import Document
-    from cytoarchive.workflows.dots import Dots
+    from cytoarchive.workflows.sample.dots import Dots
 
 
 class Reporting(Folder):
@@ -44,7 +44,7 @@ class Reporting(Folder):
 
     def reports(self) -> list[dict[str, Any]]:
         """The shipped reports, and those in the archive's `reports` folder."""
-        from cytoarchive.workflows.reporting import listing
+        from cytoarchive.workflows.report.running import listing
 
         return listing(self._store())
 
@@ -59,14 +59,14 @@ class Reporting(Folder):
         charts: bool = False,
     ) -> Document:
         """Run a report by name or from a .sql `Path`, and write it as HTML, CSV or XLSX."""
-        from cytoarchive.workflows.reporting import Order, report
+        from cytoarchive.workflows.report.running import Order, report
 
         order = Order(name, case, where, dict(parameters or {}), charts)
         return report(self._store(), order, Path(output) if output else None)
 
     def dots(self, sample_id: str, *, population: str = "all") -> Dots:
         """Up to 20,000 of a sample's events on the common scale, and some of each population."""
-        from cytoarchive.workflows.dots import dots_of_sample
+        from cytoarchive.workflows.sample.dots import dots_of_sample
 
         return dots_of_sample(self._store(), sample_id, population)
 

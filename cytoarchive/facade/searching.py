@@ -35,7 +35,7 @@ class Searching(Folder):
     ) -> Matches:
         """The nearest cases to the tubes of one new case, and their gates. Nothing is stored."""
         from cytoarchive.formats.event_table import as_tube
-        from cytoarchive.workflows.recipe import choices
+        from cytoarchive.workflows.sample.recipe import choices
         from cytoarchive.workflows.search.arrival import Handling
         from cytoarchive.workflows.search.nearest import Options, lookup
 

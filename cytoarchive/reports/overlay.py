@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cytoarchive.cytometry.markers import SCATTER
 from cytoarchive.reports.figures import COLORS, as_data_url, figure_at
 from cytoarchive.results import Matches, Tube
-from cytoarchive.workflows.dots import Axis, Dots
+from cytoarchive.workflows.sample.dots import Axis, Dots
 
 PLOTS = 4  # for each neighbour
 DOTS = 6000

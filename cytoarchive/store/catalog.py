@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import duckdb
 
@@ -18,6 +19,7 @@ CATALOG = "catalog.duckdb"
 MIGRATIONS = sorted(SCHEMA.glob("[0-9]*.sql"))
 FORMAT = len(MIGRATIONS)
 READABLE_BY = "v1.0.0"  # laboratories keep data for ten years, and open it from R
+ROW_GROUP = 8192  # a commit writes each changed group again, and a signature is 2 kB
 HEADER = 3 * 4096  # bytes
 WAIT = 30  # seconds; a connection is held for a fraction of one
 FOREIGN_WAIT = 5  # for a program that does not queue, such as DuckDB's own shell
@@ -32,8 +34,32 @@ def memory() -> Db:
     return db
 
 
+@contextmanager
+def _borrowed() -> Iterator[Db]:
+    """Starting an instance takes longer than most readings, so one that ended well is kept."""
+    idle = _idle(os.getpid())
+    try:
+        db = idle.get_nowait()
+    except Empty:
+        db = memory()
+    try:
+        yield db
+    except BaseException:
+        db.close()
+        raise
+    idle.put(db)
+
+
+@cache
+def _idle(process_id: int) -> SimpleQueue[Db]:
+    """A forked child must not use its parent's instances."""
+    return SimpleQueue()
+
+
 def attach(db: Db, path: Path, name: str, *, write: bool) -> None:
-    option = f"STORAGE_VERSION '{READABLE_BY}'" if write else "READ_ONLY"
+    option = (
+        f"STORAGE_VERSION '{READABLE_BY}', ROW_GROUP_SIZE {ROW_GROUP}" if write else "READ_ONLY"
+    )
     deadline = time.monotonic() + FOREIGN_WAIT
     while True:
         try:
@@ -72,7 +98,7 @@ class Catalog:
 
     @contextmanager
     def opened(self, *, write: bool = False) -> Iterator[Db]:
-        with closing(memory()) as db, self.attached(db, write=write):
+        with closing(memory()) if write else _borrowed() as db, self.attached(db, write=write):
             db.execute("USE archive")
             yield db
 

@@ -136,13 +136,22 @@ def load_indexes(db: Db, where: str = "true") -> dict[Scope, Index]:
 def load_members(db: Db, scope: Scope) -> Members:
     """In the order of their keys."""
     rows = f"FROM stored.members WHERE index_id = {literal(scope.id)}"
-    found = db.execute(
-        f"SELECT key, sketch_file, landmark, misfit, shares, logs {rows}"
-    ).fetchnumpy()
-    order = np.argsort(found["key"].astype(str))
-    keys, names, landmark, misfit, shares, logs = (np.asarray(v)[order] for v in found.values())
-    signatures = Signatures(*(np.array(list(part), np.float32, ndmin=2) for part in (shares, logs)))
-    return Members(keys.tolist(), names.tolist(), signatures, landmark, misfit)
+    query = f"SELECT key, sketch_file, landmark, misfit, shares, logs {rows}"
+    table: Any = db.sql(query).to_arrow_table()
+    order = np.argsort(np.array(table["key"].to_pylist(), "S"))
+    keys, names, landmark, misfit = (
+        [row[i] for i in order.tolist()] for row in (own.to_pylist() for own in table.columns[:4])
+    )
+    signatures = Signatures(_matrix(table["shares"], order), _matrix(table["logs"], order))
+    return Members(keys, names, signatures, np.array(landmark, bool), np.array(misfit))
+
+
+def _matrix(lists: Any, order: NDArray) -> NDArray:
+    """Through DLPack, since Arrow's own conversion imports pandas."""
+    parts = [
+        np.from_dlpack(own.flatten()).reshape(len(own), -1) for own in lists.chunks if len(own)
+    ]
+    return (parts[0] if len(parts) == 1 else np.vstack(parts or [np.empty((0, 0), "f4")]))[order]
 
 
 def load_sketch(path: Path) -> Sketch:

@@ -23,7 +23,7 @@ from cytoarchive.web.access import Users
 from cytoarchive.web.guard import LOOPBACK, Guard, cookie_name
 from cytoarchive.web.service import Service, answer
 from cytoarchive.web.watching import Watching
-from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.sample.recipe import Recipe
 from cytoarchive.workflows.watch.inbox import Inbox
 
 STATIC = Path(__file__).with_name("static")
@@ -133,7 +133,7 @@ def _warm_up() -> None:
     """So that the first file does not wait for imports and compilation."""
     import numpy as np
 
-    import cytoarchive.workflows.ingest
+    import cytoarchive.workflows.intake.ingest
     import cytoarchive.workflows.search.nearest  # noqa: F401
     from cytoarchive.kernel import kernel_sum, nearest
 

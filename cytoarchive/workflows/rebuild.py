@@ -16,18 +16,18 @@ from cytoarchive.store.sql import Db, among, column, literal
 from cytoarchive.store.store import Store
 from cytoarchive.store.workshop import Workshop
 from cytoarchive.threads import serial_blas
-from cytoarchive.workflows.archived import Archived, load_archived
-from cytoarchive.workflows.derive import (
+from cytoarchive.workflows.gate.lessons import School, digest
+from cytoarchive.workflows.indexing.batches import follow_batches
+from cytoarchive.workflows.indexing.updates import plan_updates
+from cytoarchive.workflows.sample.archived import Archived, load_archived
+from cytoarchive.workflows.sample.derive import (
     Derived,
     delete_derived,
     derive,
     derived_files,
     save_derived,
 )
-from cytoarchive.workflows.indexing.batches import follow_batches
-from cytoarchive.workflows.indexing.updates import plan_updates
-from cytoarchive.workflows.lessons import School, digest
-from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.sample.recipe import Recipe
 
 
 @dataclass

@@ -2,7 +2,7 @@ import pytest
 
 from cytoarchive.formats import arriving
 from cytoarchive.progress import silent
-from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.sample.recipe import Recipe
 from cytoarchive.workflows.watch import inbox as watch
 from tests.serving import Served, eventually
 

@@ -17,14 +17,14 @@ from cytoarchive.store.indexes import ALL, Index, Scope
 from cytoarchive.store.setup import Setup, load_setup
 from cytoarchive.store.sql import Db, column, literal
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.patterns import classified
-from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.classify.patterns import classified
+from cytoarchive.workflows.sample.recipe import Recipe
+from cytoarchive.workflows.sample.survey import Survey, survey
+from cytoarchive.workflows.sample.tube import FINAL, Tube, looks_final, treat
 from cytoarchive.workflows.search.group import Group
 from cytoarchive.workflows.search.library import Library, Shelf
 from cytoarchive.workflows.search.preview import gated
 from cytoarchive.workflows.search.probe import Probe, other_scale, shared
-from cytoarchive.workflows.survey import Survey, survey
-from cytoarchive.workflows.tube import FINAL, Tube, looks_final, treat
 
 NEW_BATCH = "none"
 GUESSED_BY = 5  # nearest samples

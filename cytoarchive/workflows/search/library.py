@@ -40,7 +40,7 @@ class Coded:
 
     @classmethod
     def of(cls, values: Sequence[str | None]) -> "Coded":
-        numbers = {name: n for n, name in enumerate(sorted(set(filter(None, values))))}
+        numbers = {name: n for n, name in enumerate(dict.fromkeys(filter(None, values)))}
         return cls(list(numbers), np.array([numbers.get(v or "", -1) for v in values], int))
 
     def having(self, name: str) -> NDArray:

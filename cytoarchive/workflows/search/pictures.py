@@ -10,7 +10,7 @@ from cytoarchive.results import NO_CLOSE_MATCH
 from cytoarchive.store.query import columns, rows, selected
 from cytoarchive.store.sql import literal, quoted
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.dots import Dots, dots_of_sample, dots_of_tube
+from cytoarchive.workflows.sample.dots import Dots, dots_of_sample, dots_of_tube
 from cytoarchive.workflows.search.arrival import Handling
 from cytoarchive.workflows.search.group import Group
 from cytoarchive.workflows.search.library import Library, library_of

@@ -14,9 +14,9 @@ from cytoarchive.store.indexes import ALL
 from cytoarchive.store.setup import Labels, Setup
 from cytoarchive.store.sql import records
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.populations import Drawn, Populations
-from cytoarchive.workflows.survey import SUBSAMPLE
-from cytoarchive.workflows.tube import Tube
+from cytoarchive.workflows.sample.populations import Drawn, Populations
+from cytoarchive.workflows.sample.survey import SUBSAMPLE
+from cytoarchive.workflows.sample.tube import Tube
 
 
 def gated(
@@ -43,7 +43,7 @@ def gated(
 
 def _with_own_gate(setup: Setup, tube: Tube, population: str, file: Path, scratch: Path) -> Setup:
     """The file's population of that name, or else its only one, in place of the archive's."""
-    from cytoarchive.workflows.labels import read_for
+    from cytoarchive.workflows.gate.labels import read_for
 
     found = read_for(file, tube)
     masks = {own.lower(): m for one in found for own, m in one.members.masks(one.name).items()}

@@ -12,7 +12,7 @@ from cytoarchive.store.indexes import Index, Scope, load_sketch
 from cytoarchive.workflows.search.library import Library
 
 if TYPE_CHECKING:
-    from cytoarchive.workflows.tube import Tube
+    from cytoarchive.workflows.sample.tube import Tube
 
 RESCALED = 3  # times the usual size and spread together: another scale, not another disease
 SPREAD_OUT = 10

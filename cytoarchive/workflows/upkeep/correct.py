@@ -16,7 +16,7 @@ from cytoarchive.store.sql import Db, among
 from cytoarchive.store.store import Store
 from cytoarchive.store.views import write_no_events
 from cytoarchive.workflows.rebuild import rebuilding
-from cytoarchive.workflows.recipe import marker_rules
+from cytoarchive.workflows.sample.recipe import marker_rules
 from cytoarchive.workflows.selection import Selection
 
 AT_A_TIME = 5_000  # samples that `reindex` holds in memory

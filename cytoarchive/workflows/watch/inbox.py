@@ -17,9 +17,9 @@ from cytoarchive.results import Outcome, Report
 from cytoarchive.store.files import original_name, sha256
 from cytoarchive.store.sql import among, column
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.discover import Found, file_beside, walk
-from cytoarchive.workflows.ingest import Job
-from cytoarchive.workflows.recipe import Recipe
+from cytoarchive.workflows.intake.discover import Found, file_beside, walk
+from cytoarchive.workflows.intake.ingest import Job
+from cytoarchive.workflows.sample.recipe import Recipe
 from cytoarchive.workflows.watch.memory import Memory, Notes
 from cytoarchive.workflows.watch.sheets import apply_new_rows
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from cytoarchive.store.sql import among, insert, setting
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.discover import Names
+from cytoarchive.workflows.intake.discover import Names
 
 Notes = Mapping[Any, object]  # for each thing, what it was when it was taken
 

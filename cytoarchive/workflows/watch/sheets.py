@@ -7,7 +7,7 @@ from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report
 from cytoarchive.store.sql import Db, records
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.annotate import Link, annotate, refused_row
+from cytoarchive.workflows.intake.annotate import Link, annotate, refused_row
 from cytoarchive.workflows.watch.memory import Memory
 
 

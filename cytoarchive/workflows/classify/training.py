@@ -21,7 +21,12 @@ from cytoarchive.store.namespace import check_classifier
 from cytoarchive.store.sql import Db, column, insert, literal
 from cytoarchive.store.store import Store
 from cytoarchive.threads import serial_blas
-from cytoarchive.workflows.learning_set import LEAST_CASES, Group, patient_folds, usable_columns
+from cytoarchive.workflows.classify.learning_set import (
+    LEAST_CASES,
+    Group,
+    patient_folds,
+    usable_columns,
+)
 
 MOST_CLASSES = 30
 

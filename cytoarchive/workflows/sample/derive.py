@@ -17,10 +17,10 @@ from cytoarchive.store.parquet import Chunk, write_events
 from cytoarchive.store.setup import Setup
 from cytoarchive.store.sql import Db, among, column, insert
 from cytoarchive.store.workshop import Workshop
-from cytoarchive.workflows.populations import Drawn, Populations, columns_of
-from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.survey import SUBSAMPLE, Survey, fingerprint
-from cytoarchive.workflows.tube import Tube, panel_id, treat
+from cytoarchive.workflows.sample.populations import Drawn, Populations, columns_of
+from cytoarchive.workflows.sample.recipe import Recipe
+from cytoarchive.workflows.sample.survey import SUBSAMPLE, Survey, fingerprint
+from cytoarchive.workflows.sample.tube import Tube, panel_id, treat
 
 TABLES = ("derived", "channels", "populations", "quadrants")
 Row = dict[str, Any]

@@ -14,7 +14,7 @@ from cytoarchive.store.indexes import ALL
 from cytoarchive.store.parquet import read_events
 from cytoarchive.store.sql import column, literal, records
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.tube import Tube
+from cytoarchive.workflows.sample.tube import Tube
 
 MOST = 20_000  # events
 OF_A_POPULATION = 3_000  # drawn apart, so that a small one is seen whole

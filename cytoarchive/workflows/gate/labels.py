@@ -20,11 +20,11 @@ from cytoarchive.store.query import table
 from cytoarchive.store.setup import Condition, Labels, Setup
 from cytoarchive.store.sql import Db, among, column, literal, setting
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.archived import Archived, load_archived
-from cytoarchive.workflows.discover import Names
+from cytoarchive.workflows.intake.discover import Names
 from cytoarchive.workflows.rebuild import Rebuild, rebuilding
+from cytoarchive.workflows.sample.archived import Archived, load_archived
+from cytoarchive.workflows.sample.tube import Tube, treat
 from cytoarchive.workflows.selection import Selection
-from cytoarchive.workflows.tube import Tube, treat
 
 
 def import_labels(

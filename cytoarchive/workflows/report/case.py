@@ -90,7 +90,7 @@ def _light_chains(
 
 def _plots(store: Store, tube: dict[str, Any]) -> Section:
     from cytoarchive.reports.overlay import backgated
-    from cytoarchive.workflows.dots import dots_of_sample
+    from cytoarchive.workflows.sample.dots import dots_of_sample
 
     dots, names = dots_of_sample(store, tube["sample_id"]), sorted(tube["populations"] or ())
     picture = backgated(dots, tube["markers"], names) if tube["markers"] else None

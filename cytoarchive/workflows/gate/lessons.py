@@ -15,9 +15,9 @@ from cytoarchive.gating.model import Model
 from cytoarchive.gating.training import EVENTS_A_SAMPLE, Example, Search, subsample
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.store.setup import Course, Setup
-from cytoarchive.workflows.archived import Archived
-from cytoarchive.workflows.populations import Drawn, Frame, Populations
-from cytoarchive.workflows.tube import treat
+from cytoarchive.workflows.sample.archived import Archived
+from cytoarchive.workflows.sample.populations import Drawn, Frame, Populations
+from cytoarchive.workflows.sample.tube import treat
 
 MOST_EVENTS = 400_000  # drawn from all the samples together
 

@@ -16,9 +16,9 @@ from cytoarchive.store.metadata import CASES, TUBES, ensure_rows, update
 from cytoarchive.store.namespace import check_sheet_columns
 from cytoarchive.store.sql import Db, setting, types
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.discover import Names, ambiguous
 from cytoarchive.workflows.indexing.batches import follow_batches
-from cytoarchive.workflows.regroup import regroup, rename
+from cytoarchive.workflows.intake.discover import Names, ambiguous
+from cytoarchive.workflows.intake.regroup import regroup, rename
 
 Groups = dict[str, list[int]]  # a case or sample -> its rows
 

@@ -8,8 +8,8 @@ from cytoarchive.errors import StoreError
 from cytoarchive.formats.sources import open_samples
 from cytoarchive.store.files import intact
 from cytoarchive.store.sql import Db, among, records
-from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.survey import Survey, survey
+from cytoarchive.workflows.sample.recipe import Recipe
+from cytoarchive.workflows.sample.survey import Survey, survey
 
 
 @dataclass(frozen=True)

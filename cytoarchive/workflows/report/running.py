@@ -67,7 +67,7 @@ def report(store: Store, order: Order, output: Path | None) -> Document:
         path = files[one_of("report", name, files)]
     document = _filled(store, _read(path), order)
     if path == SCHEMA / "reports" / f"{OF_A_CASE}.sql":
-        from cytoarchive.workflows.case_report import with_events
+        from cytoarchive.workflows.report.case import with_events
 
         document = with_events(store, document, plotted=kind == "html")
     if kind == "html" or order.charts:

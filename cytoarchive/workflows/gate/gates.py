@@ -16,10 +16,10 @@ from cytoarchive.store.namespace import check_populations
 from cytoarchive.store.setup import Course, Setup, Trained, load_setup
 from cytoarchive.store.sql import column, literal
 from cytoarchive.store.store import Store
-from cytoarchive.workflows.archived import Archived, load_archived
-from cytoarchive.workflows.labels import existing, import_labels
-from cytoarchive.workflows.lessons import School, digest
+from cytoarchive.workflows.gate.labels import existing, import_labels
+from cytoarchive.workflows.gate.lessons import School, digest
 from cytoarchive.workflows.rebuild import Rebuild, rebuilding
+from cytoarchive.workflows.sample.archived import Archived, load_archived
 from cytoarchive.workflows.selection import Selection
 
 

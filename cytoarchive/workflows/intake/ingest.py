@@ -15,15 +15,15 @@ from cytoarchive.store.setup import load_setup
 from cytoarchive.store.sql import insert, setting
 from cytoarchive.store.store import Store
 from cytoarchive.threads import serial_blas
-from cytoarchive.workflows import annotate
-from cytoarchive.workflows.derive import save_derived
-from cytoarchive.workflows.discover import Found, Names, ambiguous, file_beside
-from cytoarchive.workflows.identity import Batch, Register
 from cytoarchive.workflows.indexing.batches import follow_batches
 from cytoarchive.workflows.indexing.updates import plan_updates
-from cytoarchive.workflows.intake import Intake, Taken
-from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.regroup import regroup
+from cytoarchive.workflows.intake import annotate
+from cytoarchive.workflows.intake.discover import Found, Names, ambiguous, file_beside
+from cytoarchive.workflows.intake.identity import Batch, Register
+from cytoarchive.workflows.intake.regroup import regroup
+from cytoarchive.workflows.intake.taking import Intake, Taken
+from cytoarchive.workflows.sample.derive import save_derived
+from cytoarchive.workflows.sample.recipe import Recipe
 
 BATCH = 2_000  # files; a crash costs at most the work on these
 

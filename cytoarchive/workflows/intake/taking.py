@@ -12,10 +12,10 @@ from cytoarchive.formats.sources import holds_events, open_samples
 from cytoarchive.store import files
 from cytoarchive.store.setup import Setup
 from cytoarchive.store.workshop import Workshop
-from cytoarchive.workflows.derive import Derived, derive, with_role_of_file
-from cytoarchive.workflows.discover import Found
-from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.survey import survey
+from cytoarchive.workflows.intake.discover import Found
+from cytoarchive.workflows.sample.derive import Derived, derive, with_role_of_file
+from cytoarchive.workflows.sample.recipe import Recipe
+from cytoarchive.workflows.sample.survey import survey
 
 
 @dataclass(frozen=True)

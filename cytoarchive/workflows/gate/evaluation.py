@@ -21,9 +21,9 @@ from cytoarchive.store.setup import load_setup
 from cytoarchive.store.sql import among, quoted, types
 from cytoarchive.store.store import Store
 from cytoarchive.threads import serial_blas, spread
-from cytoarchive.workflows.archived import Archived
-from cytoarchive.workflows.gates import Syllabus, patient_warnings
-from cytoarchive.workflows.lessons import Lesson, School
+from cytoarchive.workflows.gate.gates import Syllabus, patient_warnings
+from cytoarchive.workflows.gate.lessons import Lesson, School
+from cytoarchive.workflows.sample.archived import Archived
 from cytoarchive.workflows.selection import Selection
 
 PLOTTED = 15_000  # events of each sample, and as many again of those that are called wrongly

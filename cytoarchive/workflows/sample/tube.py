@@ -18,8 +18,8 @@ from cytoarchive.errors import InputError, listed
 from cytoarchive.fine.sketch import MIN_EVENTS, Sketch, sketch
 from cytoarchive.formats import spillover
 from cytoarchive.formats.keywords import STATE
-from cytoarchive.workflows.recipe import Recipe
-from cytoarchive.workflows.survey import Survey
+from cytoarchive.workflows.sample.recipe import Recipe
+from cytoarchive.workflows.sample.survey import Survey
 
 BY_DETECTOR = "no marker is named, so channels are matched by detector; `markers` can name them"
 FINAL = "the values look transformed already, and are kept as they are (transform: none)"

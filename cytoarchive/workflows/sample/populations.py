@@ -16,7 +16,7 @@ from cytoarchive.gating.membership import UNKNOWN, Membership, Reservoir, popula
 from cytoarchive.store.catalog import memory
 from cytoarchive.store.files import matches
 from cytoarchive.store.setup import Condition, Labels, Setup, Trained
-from cytoarchive.workflows.tube import Tube
+from cytoarchive.workflows.sample.tube import Tube
 
 COUNT_GAP = 0.005  # the share by which our count may differ from FlowJo's, which bins events
 

@@ -9,9 +9,9 @@ from cytoarchive.formats.sheet import Sheet
 from cytoarchive.results import Outcome, Status
 from cytoarchive.store.audit import now
 from cytoarchive.store.sql import Db, records
-from cytoarchive.workflows.annotate import Link, numbered
-from cytoarchive.workflows.derive import Derived
-from cytoarchive.workflows.intake import Part, Taken
+from cytoarchive.workflows.intake.annotate import Link, numbered
+from cytoarchive.workflows.intake.taking import Part, Taken
+from cytoarchive.workflows.sample.derive import Derived
 
 STORED_CASES = "SELECT case_id, patient_id, diagnosis FROM stored.cases"
 SETTLED = ("case_id", "patient_id", "diagnosis")  # that a copy of a file may not overturn

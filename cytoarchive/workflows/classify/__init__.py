@@ -1,0 +1,1 @@
+"""Train, read and share CLASSIF1 classifiers."""

@@ -1,0 +1,1 @@
+"""Import, define, train and evaluate gates."""

@@ -1,0 +1,1 @@
+"""Bring files and sheets in."""

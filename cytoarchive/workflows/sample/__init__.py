@@ -1,0 +1,1 @@
+"""The work on one sample, from its stored values to all that is derived from them."""
