@@ -5,6 +5,7 @@ adjacent points and LLVM vectorises it. Distances are taken as differences: the 
 |x|² - 2x·s + |s|² form loses float32's precision far from the origin.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,19 @@ def _kernel_sum(points: NDArray, centres: NDArray, weights: NDArray, scale: NDAr
 
 
 @compiled
+def _kernel_sums(
+    points: NDArray, centres: NDArray, weights: NDArray, ends: NDArray, scales: NDArray
+) -> NDArray:
+    sums, start = np.empty((len(ends), len(points)), np.float32), 0
+    for n, end in enumerate(ends):
+        own = _kernel_sum(points, centres[start:end], weights[start:end], scales[n])
+        for i in range(len(own)):
+            sums[n, i] = own[i]
+        start = end
+    return sums
+
+
+@compiled
 def _nearest(points: NDArray, centres: NDArray, scale: NDArray) -> tuple[NDArray, NDArray]:
     padded = _padded(centres, scale, -(-len(centres) // 4) * 4)
     for j in range(len(centres), len(padded)):
@@ -193,6 +207,16 @@ def kernel_sum(
     step = -(-len(x) // (BLOCK * CORES * 2)) * BLOCK
     parts = (x[start : start + step] for start in range(0, len(x), step))
     return np.concatenate(spread(lambda part: _kernel_sum(part, s, w, scale), parts))
+
+
+def kernel_sums(
+    points: NDArray, centres: Sequence[NDArray], weights: Sequence[NDArray], bandwidths: NDArray
+) -> NDArray:
+    """As `kernel_sum`, with a row for each of several sets of centres, in one call."""
+    x, s, scales = _checked(points, np.concatenate(centres), bandwidths)
+    scales *= HALF_LOG2_E_ROOT
+    w, ends = _float32(np.concatenate(weights)).reshape(len(s)), np.cumsum([*map(len, centres)])
+    return _kernel_sums(x, s, w, ends, scales.reshape(len(ends), -1))
 
 
 def nearest(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.fine.rarity import Rarity
 from cytoarchive.fine.sketch import Cloud, Sketch
-from cytoarchive.kernel import kernel_sum
+from cytoarchive.kernel import kernel_sum, kernel_sums
 
 Bandwidth = float | Literal["maximal"]  # in pooled SDs, or the paper's rule for each sample
 
@@ -79,6 +79,20 @@ class Density:
         logs *= np.concatenate([cloud.weights for cloud in clouds])
         starts = np.cumsum([0, *(len(cloud.points) for cloud in clouds[:-1])])
         return np.add.reduceat(logs, starts)
+
+    @staticmethod
+    def mean_logs_over(cloud: Cloud, densities: Sequence["Density"]) -> NDArray:
+        """Each density's mean log over one cloud, to the same bits as `mean_logs`."""
+        centres, weights, widths, heights, floors = zip(
+            *(
+                (d._centres.points, d._centres.weights, d._width, d._height, d._floor)
+                for d in densities
+            ),
+            strict=True,
+        )
+        sums = kernel_sums(cloud.points, centres, weights, np.array(widths)).astype(float)
+        logs = np.log(sums * np.array(heights)[:, None] + np.array(floors)[:, None]) * cloud.weights
+        return np.add.reduceat(logs.ravel(), np.arange(0, logs.size, len(cloud.weights)))
 
     @cached_property
     def own_mean_log(self) -> float:

@@ -15,7 +15,7 @@ def divergences(one: Density, others: Sequence[Density]) -> NDArray:
         return np.empty(0)
     own = np.array([other.own_mean_log for other in others])
     towards = own - one.mean_logs([other.probes for other in others])
-    away = one.own_mean_log - np.concatenate([other.mean_logs([one.probes]) for other in others])
+    away = one.own_mean_log - Density.mean_logs_over(one.probes, others)
     return np.maximum(towards + away, 0) + (one.doubt + np.array([o.doubt for o in others]))
 
 

@@ -135,10 +135,11 @@ def _warm_up() -> None:
 
     import cytoarchive.workflows.intake.ingest
     import cytoarchive.workflows.search.nearest  # noqa: F401
-    from cytoarchive.kernel import kernel_sum, nearest
+    from cytoarchive.kernel import kernel_sum, kernel_sums, nearest
 
     points = np.zeros((1, 1))
     kernel_sum(points, points, [1])
+    kernel_sums(points, [points], [np.ones(1)], np.ones((1, 1)))
     nearest(points, points)
 
 

@@ -3,9 +3,11 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from sklearn.neighbors import KernelDensity
 
+from cytoarchive.fine import neighbors
 from cytoarchive.fine.density import Density, Space, maximal_smoothing, pooled_sd
 from cytoarchive.fine.divergence import divergence_matrix, divergences
 from cytoarchive.fine.embedding import Map, classical_mds, geodesics
+from cytoarchive.fine.signature import Signatures
 from cytoarchive.fine.sketch import sketch
 
 
@@ -80,3 +82,18 @@ def test_geodesics_follow_a_curve_and_placing_agrees_with_scaling():
     assert paths[0, -1] == pytest.approx(5, rel=0.01)
     placed = Map.fit(chords**2).place(chords**2)
     np.testing.assert_allclose(placed[:, 0], classical_mds(paths)[:, 0], atol=1e-3)
+
+
+def test_cells_keep_the_nearest_among_their_candidates(monkeypatch):
+    monkeypatch.setattr(neighbors, "CANDIDATES", 300)
+    places, grid = (
+        np.random.default_rng(0).uniform(size=(2000, 1, 2)),
+        np.random.default_rng(1).uniform(size=(64, 2)),
+    )
+    logs = -((places - grid) ** 2).sum(axis=2) / 0.05
+    signatures = Signatures(np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True), logs)
+    cells = neighbors.Cells(signatures, np.arange(2000) < 100, 2000)
+    for i in range(0, 2000, 100):
+        others, _ = cells.candidates(i)
+        nearest = signatures[i : i + 1].estimates(signatures)[0].argsort()[1:11]
+        assert set(nearest) < set(others) and i not in others and len(others) < 500

@@ -38,7 +38,7 @@ LANDMARKS = 256  # the first by key, which is a random choice that ignores the o
 OF_A_BATCH = 64  # samples that its correction is fitted on
 STRAY_MISFIT = 2  # times that of the samples that fitted worst when the index was fitted
 STRAYS = 5, 0.1  # this many, and this share of the index, call for a new fit
-CACHED_DENSITIES = 4096
+CACHED_DENSITIES = 8192
 
 Batched = Mapping[str, tuple[str, bool]]  # by key: its batch, and whether it is a reference
 

@@ -11,7 +11,7 @@ from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
 from cytoarchive.store.metadata import CASES, ensure_rows
-from cytoarchive.store.setup import load_setup
+from cytoarchive.store.setup import Setup, load_setup
 from cytoarchive.store.sql import insert, setting
 from cytoarchive.store.store import Store
 from cytoarchive.threads import serial_blas
@@ -25,7 +25,8 @@ from cytoarchive.workflows.intake.taking import Intake, Taken
 from cytoarchive.workflows.sample.derive import save_derived
 from cytoarchive.workflows.sample.recipe import Recipe
 
-BATCH = 2_000  # files; a crash costs at most the work on these
+# Files in a transaction, which is what a crash costs. Larger ones read each neighbour less often.
+BATCH, LARGEST_BATCH = 2_000, 20_000
 
 
 @dataclass
@@ -52,39 +53,43 @@ class Job:
                 tube_columns = annotate.check_sheet(db, self.sheet) if self.sheet else set()
             digests = [names.of_file(found) for found in self.files]
             rows_of, fileless = self._match(names, digests)
-            for start in range(0, max(len(self.files), 1), BATCH):
-                with store.reading() as db:
-                    register = Register(db, self.sheet)
-                keyword = self.group_by and self.group_by.strip().upper()
-                intake = Intake(
-                    change,
-                    self.recipe,
-                    setup,
-                    keyword,
-                    register.originals,
-                    set(register.samples),
-                    register.exported,
-                )
-                batch, positions = Batch(), range(start, min(start + BATCH, len(self.files)))
-                some = [(self.files[i], bool(rows_of[i])) for i in positions]
-
-                def progress(what: str, done: int, _: int, start: int = start) -> None:
-                    self.progress(what, start + done, len(self.files))
-
-                shared = [store.folder, *(found.path for found, _ in some[:1])]
-                each = Workers(store.scheduler).each(
-                    "Reading files", intake.take, some, progress, shared
-                )
-                for i, taken in zip(positions, each, strict=True):
-                    self._enter(change, register, taken, digests[i], rows_of[i], batch)
-                last = start + BATCH >= len(self.files)
-                self._commit(change, batch, fileless if last else [], tube_columns)
+            start = 0
+            while True:
+                end = min(start + min(max(start, BATCH), LARGEST_BATCH), len(self.files))
+                batch = self._take(store, change, setup, range(start, end), digests, rows_of)
+                self._commit(change, batch, fileless * (end == len(self.files)), tube_columns)
+                if (start := end) == len(self.files):
+                    break
             follow_batches(store, change, self.progress)
         self.warnings += change.warnings
         if self.recipe != Recipe() and any(o.status == "present" for o in self.outcomes):
             self.warnings.append("options apply to new samples only; `correct` changes the others")
         own = self.sheet.warnings if self.sheet else []
         return Report(self.outcomes, own + grouped(self.notes) + list(dict.fromkeys(self.warnings)))
+
+    def _take(
+        self,
+        store: Store,
+        change: Change,
+        setup: Setup,
+        positions: range,
+        digests: list[list[str]],
+        rows_of: list[list[int]],
+    ) -> Batch:
+        def progress(what: str, done: int, _: int) -> None:
+            self.progress(what, positions.start + done, len(self.files))
+
+        with store.reading() as db:
+            register, batch = Register(db, self.sheet), Batch()
+        keyword = self.group_by and self.group_by.strip().upper()
+        known = register.originals, set(register.samples), register.exported
+        intake = Intake(change, self.recipe, setup, keyword, *known)
+        some = [(self.files[i], bool(rows_of[i])) for i in positions]
+        shared = [store.folder, *(found.path for found, _ in some[:1])]
+        each = Workers(store.scheduler).each("Reading files", intake.take, some, progress, shared)
+        for i, taken in zip(positions, each, strict=True):
+            self._enter(change, register, taken, digests[i], rows_of[i], batch)
+        return batch
 
     def _match(self, names: Names, digests: list[list[str]]) -> tuple[list[list[int]], list[int]]:
         """Each file's rows of the sheet, and the rows that name no file."""
