@@ -80,14 +80,16 @@ FROM stored.gates;
 
 -- What the events say of a case: the mean over its specimen tubes.
 CREATE OR REPLACE VIEW stored.measured AS
+WITH tubes AS NOT MATERIALIZED (
+    SELECT key, case_id FROM stored.samples JOIN stored.derived USING (key) WHERE tube_role = 'specimen'
+)
 SELECT case_id, feature, avg(value) AS value, source
 FROM (
-    SELECT key, unnest(features) AS feature, unnest(levels) AS value, 'events' AS source
-    FROM stored.quadrants
-    UNION ALL SELECT key, population || '_pct', 100 * count / total, 'population'
-    FROM stored.populations WHERE source <> 'rule' AND total > 0
-) JOIN stored.samples USING (key) JOIN stored.derived USING (key)
-WHERE tube_role = 'specimen' GROUP BY ALL;
+    SELECT case_id, unnest(features) AS feature, unnest(levels) AS value, 'events' AS source
+    FROM stored.quadrants JOIN tubes USING (key)
+    UNION ALL SELECT case_id, population || '_pct', 100 * count / total, 'population'
+    FROM stored.populations JOIN tubes USING (key) WHERE source <> 'rule' AND total > 0
+) GROUP BY ALL;
 
 CREATE OR REPLACE VIEW features AS
 FROM stored.measured

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,14 @@ from cytoarchive.classif1.classifier import Classifier
 from cytoarchive.classif1.triple_matrix import MISSING, SYMBOLS
 from cytoarchive.errors import one_of, reading
 from cytoarchive.formats.cells import read_whole
-from cytoarchive.store.sql import Db, among, column, insert, quoted
+from cytoarchive.store.audit import EXPORTS
+from cytoarchive.store.sql import Db, among, column, insert, literal, quoted
 from cytoarchive.store.views import numeric_columns
+
+# Actions in the log.
+OF_SOME_CASES = ("add", "add again", "add case", "annotate", "set", "merge")
+OF_THE_SEARCH = ("synonym", "threshold", "batches")
+WRITTEN_OUT = 1000  # ids; DuckDB reads only their rows, which it does not do for a subquery
 
 
 def load_classifiers(db: Db) -> dict[str, Classifier]:
@@ -40,20 +47,25 @@ def feature_matrix(db: Db, cases: Sequence[str], features: Sequence[str]) -> NDA
     for name, own in zip(typed, columns, strict=True):
         values[rows, column_of[name.lower()]] = np.ma.filled(own, np.nan)
     if wanted := set(column_of) - {name.lower() for name in typed}:
+        few = 0 < len(cases) <= WRITTEN_OUT
+        chosen = f"({', '.join(map(literal, cases))})" if few else among(cases)
         query = f"""SELECT lower(feature), list(case_id), list(value) FROM stored.measured
-            WHERE lower(feature) IN {among(wanted)} AND case_id IN {among(cases)} GROUP BY 1"""
+            WHERE lower(feature) IN {among(wanted)} AND case_id IN {chosen} GROUP BY 1"""
         for name, having, own in db.execute(query).fetchall():
             values[[row_of[case] for case in having], column_of[name]] = own
     return values
 
 
-def refresh_calls(db: Db) -> list[str]:
-    """Returns a warning for each classifier whose earlier calls have changed."""
-    classifiers = load_classifiers(db)
-    cases = column(db, "SELECT case_id FROM stored.cases") if classifiers else []
-    before = db.execute("DELETE FROM stored.calls RETURNING name, case_id, call").fetchall()
+def refresh_calls(db: Db, entries: list[dict[str, Any]]) -> list[str]:
+    """After what the log's entries say. Warns of each classifier whose earlier calls changed."""
+    classifiers, touched = load_classifiers(db), _touched(db, entries)
+    some = "true" if touched is None else f"case_id IN {among(touched)}"
+    cases = column(db, f"SELECT case_id FROM stored.cases WHERE {some}") if classifiers else []
+    before = db.execute(
+        f"DELETE FROM stored.calls WHERE {some} RETURNING name, case_id, call"
+    ).fetchall()
     warnings = []
-    for name, classifier in classifiers.items():
+    for name, classifier in classifiers.items() if cases else ():
         values = feature_matrix(db, cases, classifier.features)
         signs = classifier.signs(values)
         rows = [
@@ -77,6 +89,19 @@ def refresh_calls(db: Db) -> list[str]:
                 f"features for {changed.count(None):,} of them; it may need training again"
             )
     return warnings
+
+
+def _touched(db: Db, entries: list[dict[str, Any]]) -> set[str] | None:
+    """The cases whose features may have changed; None for all."""
+    entries = [entry for entry in entries if entry["action"] not in (*EXPORTS, *OF_THE_SEARCH)]
+    if any(entry["action"] not in OF_SOME_CASES for entry in entries):
+        return None
+    keys = among({entry["key"] for entry in entries} - {None})
+    cases = {entry["case_id"] for entry in entries}
+    cases |= {entry["old_value"] for entry in entries if entry["field"] == "case_id"}
+    return cases - {None} | set(
+        column(db, f"SELECT case_id FROM stored.samples WHERE key IN {keys}")
+    )
 
 
 def read_classifier(path: Path) -> Classifier:

@@ -20,6 +20,12 @@ MIGRATIONS = sorted(SCHEMA.glob("[0-9]*.sql"))
 FORMAT = len(MIGRATIONS)
 READABLE_BY = "v1.0.0"  # laboratories keep data for ten years, and open it from R
 ROW_GROUP = 8192  # a commit writes each changed group again, and a signature is 2 kB
+DISK_FAULTS = (
+    duckdb.IOException,
+    duckdb.FatalException,
+    duckdb.TransactionException,
+    duckdb.SerializationException,
+)
 HEADER = 3 * 4096  # bytes
 WAIT = 30  # seconds; a connection is held for a fraction of one
 FOREIGN_WAIT = 5  # for a program that does not queue, such as DuckDB's own shell
@@ -112,12 +118,7 @@ class Catalog:
                     yield
                 finally:
                     db.execute("USE memory; DETACH DATABASE IF EXISTS archive")
-            except (
-                duckdb.IOException,
-                duckdb.FatalException,
-                duckdb.TransactionException,
-                duckdb.SerializationException,
-            ) as error:
+            except DISK_FAULTS as error:
                 raise StoreError(f"{self.path}: {error}") from error
 
     def stamp(self) -> tuple[object, ...]:

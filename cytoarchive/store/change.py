@@ -132,7 +132,7 @@ class Change(Workshop):
     def _finish(self, db: Db) -> None:
         audit.write(db, self._entries, self._actor)
         create_views(db, self.folder)
-        self.warnings += refresh_calls(db)
+        self.warnings += refresh_calls(db, self._entries)
 
     def _place_files(self) -> None:
         if not self.staged and not self._released:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cytoarchive.errors import StoreError
 from cytoarchive.store import audit
-from cytoarchive.store.catalog import FORMAT, Catalog, attach, memory, migrate
+from cytoarchive.store.catalog import DISK_FAULTS, FORMAT, Catalog, attach, memory, migrate
 from cytoarchive.store.locks import locked
 from cytoarchive.store.sql import Db, column
 
@@ -109,3 +109,5 @@ def writer(folder: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise StoreError(f"{error.filename or folder}: {error.strerror or error}") from error
+    except DISK_FAULTS as error:
+        raise StoreError(f"{folder}: {error}") from error

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from cytoarchive import InputError, PartlyRefused
-from cytoarchive.workflows import ingest, survey
+from cytoarchive.workflows.intake import ingest
+from cytoarchive.workflows.sample import survey
 from tests.conftest import PANEL
 from tests.fcs_bytes import floats
 from tests.real import DATA, needs_data
