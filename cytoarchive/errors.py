@@ -1,5 +1,6 @@
 """The errors that cytoarchive raises, under one base class."""
 
+import errno
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -34,6 +35,10 @@ def reading(path: str | PathLike[str]) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no fault of a file that is read
+            raise StoreError(
+                f"a disk is full ({error.strerror}); make room, and try again"
+            ) from error
         raise InputError(f"{path}: {error.strerror or error}") from error
 
 
