@@ -36,7 +36,7 @@ class Workers:
             sent = client.submit(_unpacked, _Packed(work), pure=False)
             futures = client.map(_apply, items, work=sent, pure=False)
             try:
-                for done, future in enumerate(as_completed(futures), 1):
+                for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
                     if future.status == "error":
                         future.result()
                     progress(what, done, len(items))

@@ -1,4 +1,4 @@
--- Format 2: weighting by rarity, clusters, batches, synonyms, thresholds and watched folders.
+-- Format 2: weighting by rarity, clusters, batches, synonyms, thresholds, watching and backups.
 -- An index of format 1 weighs all events alike and has no clusters, until it is fitted again.
 
 ALTER TABLE stored.indexes ADD COLUMN common FLOAT[];  -- each centre's usual share; NULL: no weights
@@ -29,3 +29,7 @@ CREATE TABLE stored.corrections (
 -- Salted digests of the files, and the sheets' rows, that `serve --watch` has taken in. They
 -- outlast `remove`, so that an erased file is not taken in again.
 CREATE TABLE stored.watched (thing VARCHAR NOT NULL, state VARCHAR NOT NULL);
+
+-- A random id for each change, by which `backup` knows a copy for an earlier state of this archive.
+CREATE TABLE stored.history (position BIGINT NOT NULL, id UUID NOT NULL);
+INSERT INTO stored.history VALUES (0, uuid());

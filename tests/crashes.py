@@ -18,7 +18,7 @@ CONTEXT.set_forkserver_preload(["tests.warm"])
 
 def prepare(lab):
     """An archive to start from, and the files that the commands take."""
-    rows = [f"{lab.tube(f's{n}.fcs', n / 10, n=200).name},{'AB'[n % 2]},{n % 3}" for n in range(12)]
+    rows = [f"{lab.tube(f's{n}.fcs', n / 10, n=200).name},{'AB'[n % 2]},{n % 3}" for n in range(20)]
     lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis,site", *rows))
     for name in ("s0", "s1"):
         bright = lab.values(name, "CD19")[:, 0] > 1100

@@ -27,3 +27,7 @@ def write(db: Db, entries: list[dict[str, Any]], actor: str | None) -> None:
         actor = actor or getpass.getuser()
     stamp = {"logged_at": now(), "actor": actor}
     insert(db, "stored.audit", [entry | stamp for entry in entries])
+    if any(entry["action"] not in (*EXPORTS, "migrate") for entry in entries):
+        db.execute(
+            "INSERT INTO stored.history SELECT max(position) + 1, uuid() FROM stored.history"
+        )

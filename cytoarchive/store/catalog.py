@@ -1,6 +1,7 @@
 """Open `catalog.duckdb`, briefly and in turn: DuckDB admits one writer, or else readers."""
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
@@ -26,6 +27,7 @@ DISK_FAULTS = (
     duckdb.TransactionException,
     duckdb.SerializationException,
 )
+DAMAGE = re.compile("Corrupt database|not a valid DuckDB|Could not read (all|enough) bytes")
 HEADER = 3 * 4096  # bytes
 WAIT = 30  # seconds; a connection is held for a fraction of one
 FOREIGN_WAIT = 5  # for a program that does not queue, such as DuckDB's own shell
@@ -72,11 +74,25 @@ def attach(db: Db, path: Path, name: str, *, write: bool) -> None:
             db.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, {option})")
             return
         except duckdb.Error as error:
-            if not any(sign in str(error) for sign in ("lock", "already", "another process")):
+            if not re.search(r"(?<![\w/.-])(lock|already|another process)\b", str(error)):
                 raise
             if time.monotonic() > deadline:
                 raise StoreError(f"{path}: another program has it open; close it there") from None
             time.sleep(0.05)
+
+
+def damaged(path: Path, error: Exception) -> StoreError:
+    return StoreError(f"{path}: it is damaged; go on with a backup ({str(error).splitlines()[0]})")
+
+
+def read_through(db: Db, path: Path) -> None:
+    """Reading every value makes DuckDB check every block's checksum."""
+    tables = "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'stored'"
+    try:
+        for table in column(db, tables):
+            db.execute(f"SELECT bit_xor(hash(t)) FROM stored.{table} t").fetchall()
+    except duckdb.Error as error:
+        raise damaged(path, error) from error
 
 
 def migrate(db: Db, done: int) -> None:
@@ -118,8 +134,12 @@ class Catalog:
                     yield
                 finally:
                     db.execute("USE memory; DETACH DATABASE IF EXISTS archive")
-            except DISK_FAULTS as error:
-                raise StoreError(f"{self.path}: {error}") from error
+            except duckdb.Error as error:
+                if DAMAGE.search(str(error)):
+                    raise damaged(self.path, error) from error
+                if isinstance(error, DISK_FAULTS):
+                    raise StoreError(f"{self.path}: {error}") from error
+                raise
 
     def stamp(self) -> tuple[object, ...]:
         """Differs after every commit, which counts up in the file's header or lengthens its log."""

@@ -49,9 +49,15 @@ def intact(folder: Path, name: str) -> Path:
 
 
 def listed(folder: Path) -> set[str]:
-    """The files that are there and are named as ours, whether the catalog knows them or not."""
-    paths = (path for kind in FOLDERS for path in folder.glob(f"{kind}/*/*"))
-    return {"/".join(path.parts[-3:]) for path in paths if NAMED.fullmatch(path.name)}
+    """The files that are there, whether the catalog knows them or not; hidden ones aside."""
+    walks = (found for kind in FOLDERS for found in os.walk(folder / kind))
+    names = {
+        f"{Path(parent).relative_to(folder).as_posix()}/{name}"
+        for parent, _, own in walks
+        for name in own
+        if not name.startswith(".") and name.lower() not in ("thumbs.db", "desktop.ini")
+    }
+    return names - {NO_EVENTS}
 
 
 def sync(path: Path) -> None:

@@ -41,6 +41,11 @@ class Store:
         self.folder, self.actor, self.limits = folder.resolve(), actor, limits
         self.catalog, self.scheduler = Catalog(self.folder), scheduler
         if not self.catalog.path.is_file():
+            if (self.folder / "originals").is_dir() and not self.catalog.path.is_file():
+                raise StoreError(
+                    f"{folder}: it has lost its catalog.duckdb, or is an unfinished backup; go on "
+                    "with a backup, and `add` this folder's originals to that"
+                )
             if not create:
                 cause = "it has no catalog.duckdb" if folder.exists() else "no such folder"
                 raise StoreError(f"{folder}: not an archive ({cause}); `add` creates one")

@@ -2,7 +2,7 @@ import os
 import signal
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import LocalCluster
 
 from cytoarchive import Archive, InputError, cluster
 
@@ -24,8 +24,8 @@ def test_a_cluster_gives_the_same_though_a_worker_dies(lab):
         return [archive.sql(f"FROM {view} ORDER BY ALL") for view in VIEWS]
 
     options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
-    with LocalCluster(n_workers=2, **options) as local, Client(local) as client:
-        doomed = list(client.run(os.getpid).values())[:1]
+    with LocalCluster(n_workers=2, **options) as local:
+        doomed = [local.workers[0].pid]
 
         def progress(what, done, total):
             if done == 8 and doomed:
@@ -33,6 +33,9 @@ def test_a_cluster_gives_the_same_though_a_worker_dies(lab):
 
         spread = Archive(lab.root / "spread", progress=progress, scheduler=local.scheduler_address)
         assert build(spread) == build(lab.archive) and not doomed
+        new = lab.tube("new.fcs").relative_to(lab.root)
+        done = lab.run("add", "spread", new, "--scheduler", local.scheduler_address)
+        assert done.stdout == "1 added\n", done.stderr
     assert spread.verify().faults == []
 
 

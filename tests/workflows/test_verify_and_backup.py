@@ -94,7 +94,7 @@ def test_a_backup_destroys_nothing(small):
     copy = Archive(small.root / "copy")
     small.archive.backup(copy.path)
     small.archive.add(small.tube("d.fcs"))
-    with pytest.raises(InputError, match="it is no backup"):
+    with pytest.raises(InputError, match="changes that the archive lacks"):
         copy.backup(small.archive.path)
     with pytest.raises(InputError, match="holds something else"):
         small.archive.backup(small.drive)
@@ -102,7 +102,7 @@ def test_a_backup_destroys_nothing(small):
     with pytest.raises(StoreError, match="no backup was made"):
         small.archive.backup(small.root / "another")
     copy.add(small.tube("e.fcs"))
-    with pytest.raises(InputError, match="has been changed"):
+    with pytest.raises(InputError, match="changes that the archive lacks"):
         small.archive.backup(copy.path)
 
 
@@ -118,3 +118,28 @@ def test_backups_and_checks_while_others_write(small):
             small.archive.backup(small.root / "copy")
             assert at_fault(small.archive) == at_fault(Archive(small.root / "copy")) == set()
     assert [writer.result() for writer in writers] and small.archive.info().samples == 7
+
+
+def test_a_restored_archive_does_not_overwrite_a_later_backup(small):
+    monday, tuesday = Archive(small.root / "monday"), Archive(small.root / "tuesday")
+    small.archive.backup(monday.path)
+    small.archive.annotate(small.sheet("case_id,note", "a,only here"))
+    small.archive.backup(tuesday.path)
+    monday.remove(samples="b")
+    with pytest.raises(InputError, match="changes that the archive lacks"):
+        monday.backup(tuesday.path)
+
+
+def test_a_damaged_catalog_is_named_and_not_backed_up(small):
+    small.archive.backup(small.root / "copy")
+    path, block = small.archive.path / "catalog.duckdb", 2**18
+    sound, noticed = path.read_bytes(), 0
+    for at in range(3 * 4096 + 500, len(sound), 3 * block):
+        path.write_bytes(sound[:at] + bytes([sound[at] ^ 255]) + sound[at + 1 :])
+        try:
+            small.archive.backup(small.root / "copy")
+        except StoreError as error:
+            noticed += 1
+            assert "it is damaged" in str(error)
+        assert at_fault(Archive(small.root / "copy")) == set()
+    assert noticed

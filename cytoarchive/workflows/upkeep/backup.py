@@ -6,23 +6,35 @@ then the copy is the earlier backup.
 
 import shutil
 from contextlib import closing, suppress
+from filecmp import cmp
 from pathlib import Path
+
+import duckdb
 
 from cytoarchive.errors import InputError, StoreError, listed
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Backup
-from cytoarchive.store import audit, files
-from cytoarchive.store.catalog import CATALOG, WAIT, Catalog, attach, memory
+from cytoarchive.store import files
+from cytoarchive.store.catalog import (
+    CATALOG,
+    DAMAGE,
+    WAIT,
+    Catalog,
+    attach,
+    damaged,
+    memory,
+    read_through,
+)
 from cytoarchive.store.change import JOURNAL, NAMED_FILES, journalled
 from cytoarchive.store.locks import locked
-from cytoarchive.store.sql import Db, among, column, literal, setting
+from cytoarchive.store.sql import among, column, setting
 from cytoarchive.store.store import Store, writer
+from cytoarchive.store.views import write_no_events
 from cytoarchive.store.workshop import INCOMING, Workshop
 
 TRIES = 10  # each starts from a later catalog, if a writer has replaced files meanwhile
-MARK = "backed_up_at"  # in the copy's settings: its STATE when it was made
-STATE = f"""SELECT count(*) || ' ' || coalesce(max(logged_at), '1970-01-01') FROM stored.audit
-    WHERE action NOT IN {among([*audit.EXPORTS, "migrate"])}"""
+REPORTS = "reports/*.sql"
+STARTED = f"{INCOMING}/backup"  # tells an unfinished backup from an archive that lost its catalog
 
 
 def backup(store: Store, target: Path, progress: Progress) -> Backup:
@@ -30,15 +42,18 @@ def backup(store: Store, target: Path, progress: Progress) -> Backup:
     if target.is_relative_to(store.folder) or store.folder.is_relative_to(target):
         raise InputError(f"{target}: the backup and the archive must be apart")
     others = {path.name for path in target.glob("[!.]*")} - {"writer.lock", INCOMING, "lost+found"}
-    if target.is_file() or (others and CATALOG not in others and not (target / JOURNAL).exists()):
+    if target.is_file() or (others and CATALOG not in others and not (target / STARTED).exists()):
         raise InputError(f"{target}: it holds something else; name a new folder or a backup")
     with writer(target):
         if (target / CATALOG).exists():
             _check_is_its_backup(store, Catalog(target))
         workshop, copied = Workshop(target, {}, remote=True), 0
+        if not (target / CATALOG).exists():
+            (target / INCOMING).mkdir(exist_ok=True)
+            (target / STARTED).touch()
         for left in reversed(range(TRIES)):
             names = _snapshot(store, snapshot := workshop.scratch(".duckdb"))
-            _journal(workshop, names | files.listed(target))
+            _journal(workshop, names | _ours(target))
             results = tracked(
                 "Copying", lambda n: _copy(store.folder, workshop, n), sorted(names), progress
             )
@@ -63,47 +78,51 @@ def backup(store: Store, target: Path, progress: Progress) -> Backup:
 
 
 def _check_is_its_backup(store: Store, copy: Catalog) -> None:
-    """Updating it deletes what the archive lacks, so it must hold nothing that would be lost."""
+    """Updating it deletes what the archive lacks, so it must be an earlier state of that."""
     with copy.opened() as db:
-        secret, mark, state = setting(db, "secret"), setting(db, MARK), column(db, STATE)[0]
-        keys = column(db, "SELECT key FROM stored.samples")
+        secret = setting(db, "secret")
+        known = column(db, "FROM duckdb_tables() WHERE table_name = 'history'")
+        last = column(db, "SELECT arg_max(id, position) FROM stored.history") if known else [None]
     with store.reading() as db:
-        since = f"logged_at >= {literal(state.partition(' ')[2])}"
-        causes = {
-            "it is another archive": secret != setting(db, "secret"),
-            "it is no backup, or has been changed since it was made": mark != state,
-            "it is later than the archive": state.split(" ", 1)[1]
-            > column(db, STATE)[0].split(" ", 1)[1],
-            "it has samples that the archive has lost": (
-                column(db, f"FROM {among(keys)} EXCEPT SELECT key FROM stored.samples")
-                and not column(db, f"FROM stored.audit WHERE action = 'remove' AND {since}")
-            ),
-        }
-    for cause in filter(causes.get, causes):
-        raise InputError(f"{copy.folder}: {cause}; name a new folder")
+        if secret != setting(db, "secret"):
+            raise InputError(f"{copy.folder}: it is another archive; name a new folder")
+        if not db.execute("FROM stored.history WHERE id = ?", last).fetchall():
+            raise InputError(
+                f"{copy.folder}: it has changes that the archive lacks; name a new folder"
+            )
+    for path in copy.folder.glob(REPORTS):
+        own = store.folder / "reports" / path.name
+        if (
+            own.exists()
+            and path.stat().st_mtime > own.stat().st_mtime
+            and not cmp(path, own, False)
+        ):
+            raise InputError(f"{path}: it is newer than the archive's; move it away first")
 
 
 def _snapshot(store: Store, path: Path) -> set[str]:
-    """Copy the catalog, and return the files that the copy names."""
+    """Copy the catalog, check the copy, and return the files that it names."""
     with store.catalog.paused():
         shutil.copyfile(store.catalog.path, path)
         with suppress(FileNotFoundError):  # there is a log only after a crash
             shutil.copyfile(store.catalog.log, path.with_suffix(".duckdb.wal"))
     with closing(memory()) as db:
-        attach(db, path, "copy", write=True)
-        db.execute("USE copy")
-        _mark(db)
-        names = set(column(db, f"SELECT name FROM ({NAMED_FILES})"))
-        db.execute("CHECKPOINT copy; USE memory; DETACH copy")
+        try:
+            attach(db, path, "copy", write=True)
+            db.execute("USE copy")
+            read_through(db, store.catalog.path)
+            names = set(column(db, f"SELECT name FROM ({NAMED_FILES})"))
+            db.execute("CHECKPOINT copy; USE memory; DETACH copy")
+        except duckdb.Error as error:
+            raise (
+                damaged(store.catalog.path, error) if DAMAGE.search(str(error)) else error
+            ) from None
     files.sync(path)
     return names
 
 
-def _mark(db: Db) -> None:
-    db.execute(f"""
-        DELETE FROM stored.settings WHERE name = '{MARK}';
-        INSERT INTO stored.settings SELECT '{MARK}', ({STATE})
-    """)
+def _ours(folder: Path) -> set[str]:
+    return {name for name in files.listed(folder) if files.NAMED.fullmatch(Path(name).name)}
 
 
 def _journal(workshop: Workshop, names: set[str]) -> None:
@@ -135,12 +154,11 @@ def _copy(source: Path, workshop: Workshop, name: str) -> bool | str:
 def _finish(store: Store, workshop: Workshop, snapshot: Path, names: set[str]) -> int:
     """Put the catalog in place, and delete what it no longer names. Returns how much that was."""
     target = workshop.folder
-    reports = (path.relative_to(store.folder) for path in store.folder.glob("reports/*.sql"))
-    for name in (Path(files.NO_EVENTS), *reports):
-        (target / name).parent.mkdir(exist_ok=True)
-        workshop.flush(shutil.copyfile(store.folder / name, workshop.scratch())).replace(
-            target / name
-        )
+    write_no_events(workshop.scratch(), target)
+    for path in store.folder.glob(REPORTS):
+        (target / "reports").mkdir(exist_ok=True)
+        shutil.copy2(path, scratch := workshop.scratch())
+        workshop.flush(scratch).replace(target / "reports" / path.name)
     folders = {(target / name).parent for name in names}
     for folder in {*folders, *(own.parent for own in folders), target / "events", target}:
         files.sync(folder)
@@ -148,7 +166,7 @@ def _finish(store: Store, workshop: Workshop, snapshot: Path, names: set[str]) -
         Catalog(target).log.unlink(missing_ok=True)
         snapshot.replace(target / CATALOG)
         files.sync(target)
-    for stale in (unnamed := files.listed(target) - names):
+    for stale in (unnamed := _ours(target) - names):
         (target / stale).unlink()
     shutil.rmtree(target / INCOMING)
     return len(unnamed)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 
@@ -11,6 +10,7 @@ from cytoarchive.fine.divergence import divergences
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Fault, Verification
 from cytoarchive.store import files
+from cytoarchive.store.catalog import read_through
 from cytoarchive.store.change import NAMED_FILES, journalled
 from cytoarchive.store.sql import SCHEMA, Db, among, column, literal
 from cytoarchive.store.store import Store
@@ -30,6 +30,7 @@ def verify(store: Store, progress: Progress) -> Verification:
     present = files.listed(store.folder)
     present -= journalled(store.folder)
     with store.reading() as db:
+        read_through(db, store.catalog.path)
         faults, named = list(_catalog_faults(db)), _named(db)
         sizes = dict(db.execute("SELECT events_file, n_events FROM stored.derived").fetchall())
 
@@ -49,8 +50,10 @@ def verify(store: Store, progress: Progress) -> Verification:
     for name in sorted(present - named.keys() - still.keys() - journalled(store.folder)):
         if (store.folder / name).exists():
             faults.append(Fault(name, None, "the catalog does not name it; `add` or delete it"))
-    if not (store.folder / files.NO_EVENTS).is_file():
-        faults.append(Fault(files.NO_EVENTS, None, "it is missing; `reindex` mends it"))
+    try:
+        pq.ParquetFile(store.folder / files.NO_EVENTS).read()
+    except (OSError, ValueError):
+        faults.append(Fault(files.NO_EVENTS, None, "it cannot be read; `reindex` mends it"))
     return Verification(len(named), faults or _index_faults(store))
 
 
@@ -62,12 +65,6 @@ def _named(db: Db) -> dict[str, list[str]]:
 
 
 def _catalog_faults(db: Db) -> Iterator[Fault]:
-    """Reading every value makes DuckDB check every block's checksum."""
-    for table in column(db, "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'stored'"):
-        try:
-            db.execute(f"SELECT bit_xor(hash(t)) FROM stored.{table} t").fetchall()
-        except duckdb.Error as error:
-            raise StoreError(f"catalog.duckdb is damaged ({error}); restore a backup") from None
     for item, fault in db.execute((SCHEMA / "verify.sql").read_text(encoding="utf-8")).fetchall():
         yield Fault(
             item, item.removeprefix("sample ") if item.startswith("sample ") else None, fault
