@@ -1,6 +1,7 @@
 """A tour on simulated data. Each step is a command that the user can type again."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -49,9 +50,15 @@ def demo(
     _step("Train a CLASSIF1 classifier", "classif1", "train", archive, "pattern", *classes)
     _step("Read it", "classif1", "show", archive, "pattern", "-o", folder / "pattern.png")
     _step("Look up an unseen case, which is a B-ALL", "lookup", archive, study.unseen, "-k", 5)
+    _step("Search by phenotype", "find", archive, "CD19+ CD10- CD45low", "--min-percent", 20)
     _step("Describe the cohort", "sql", archive, COHORT)
     _step("Compare each case with its nearest neighbour", "sql", archive, AGREEMENT)
     _step("Draw the map", "map", archive, "-o", folder / "map.png")
+    _step(
+        "Write one case's report", "report", archive, "--case", "sim01", "-o", folder / "case.html"
+    )
+    serve = shlex.join([sys.executable, "-m", "cytoarchive", "serve", str(archive)])
+    print(f"\n# For the web pages, run\n$ {serve}")
 
 
 def _step(title: str, *arguments: object) -> None:

@@ -11,7 +11,8 @@ from cytoarchive.cytometry.peaks import peaks_of
 from cytoarchive.errors import InputError
 
 # Shares of the scale. The lowest peak is negative below the first, and any peak below the second.
-NEGATIVE_BELOW = POSITIVE_FROM, 0.2
+NEGATIVE_BELOW = 0.25, 0.2
+FINAL_NEGATIVE_BELOW = POSITIVE_FROM, 0.2  # other transforms give the unstained cells more room
 HIGHEST_VALLEY = 0.6  # one above it lies among the positive cells
 NO_VALLEY = 0.2, 0.42  # where positive may start, if no valley says so
 DIM_SPAN = 0.15  # about half a decade
@@ -52,14 +53,16 @@ class Levels:
 LEVELS = "positive_from", "dim_to", "bright_from"
 
 
-def levels_of(marker: str, values: NDArray, top: float) -> Levels:
-    """From events on a scale that runs from 0 to `top`."""
+def levels_of(marker: str, values: NDArray, final_top: float | None) -> Levels:
+    """From events on the common scale, or on a final one that runs from 0 to `final_top`."""
     if marker in SCATTER:
         cut = _between_small_and_large(values)
         return Levels(cut, cut, cut)
-    values = values / top
+    values = values / (top := final_top or 1)
     peaks, valleys = peaks_of(values, evenly=True)
-    first, later = (peaks < share for share in NEGATIVE_BELOW)
+    first, later = (
+        peaks < share for share in (FINAL_NEGATIVE_BELOW if final_top else NEGATIVE_BELOW)
+    )
     negative = int(max(first[0], later.sum()))
     guessed = not 0 < negative < len(peaks) or valleys[negative - 1] > HIGHEST_VALLEY
     if not guessed:

@@ -52,18 +52,7 @@ class Rebuild:
         if not self.mending:
             self._retrain()
         keys = (self.keys | self._reached_by_gates()) - self.leaving
-        samples = self._samples(keys)
-        again, workers = partial(_again, change, self.setup), Workers(self.store.scheduler)
-        results = workers.each("Rebuilding samples", again, samples, self.progress, [change.folder])
-        damaged = {
-            s: r
-            for s, r in zip((s.sample_id for s in samples), results, strict=True)
-            if isinstance(r, DamageError)
-        }
-        if damaged and not self.mending:
-            raise next(iter(damaged.values()))
-        samples = [sample for sample in samples if sample.sample_id not in damaged]
-        derived = [result for result in results if isinstance(result, Derived)]
+        samples, derived, damaged = self._derive(keys)
         keys = {sample.key for sample in samples}
         for sample in derived:
             sample.stage(change)
@@ -101,6 +90,21 @@ class Rebuild:
         self.setup = replace(self.setup, gates={n: own for n, own in gates.items() if own})
         old = self.before.gates.get(name)
         self.change.log("gate", field=name, old=old and old.version, new=gate and gate.version)
+
+    def _derive(
+        self, keys: set[str]
+    ) -> tuple[list[Archived], list[Derived], dict[str, DamageError]]:
+        """The samples that could be derived, what that gave, and the faults of the others."""
+        again, samples = partial(_again, self.change, self.setup), self._samples(keys)
+        results = Workers(self.store.scheduler).each(
+            "Rebuilding samples", again, samples, self.progress, [self.change.folder]
+        )
+        pairs = zip(samples, results, strict=True)
+        damaged = {sample.sample_id: own for sample, own in pairs if isinstance(own, DamageError)}
+        if damaged and not self.mending:
+            raise next(iter(damaged.values()))
+        sound = [sample for sample in samples if sample.sample_id not in damaged]
+        return sound, [own for own in results if isinstance(own, Derived)], damaged
 
     def _samples(self, keys: Iterable[str]) -> list[Archived]:
         with self.change.catalog.opened() as db:

@@ -1,4 +1,4 @@
-"""From 10,000 to 100,000 simulated tubes of 400 events. Building them takes half an hour."""
+"""From 10,000 to 100,000 simulated tubes of 400 events. Building them takes about an hour."""
 
 import subprocess
 import sys

@@ -35,12 +35,12 @@ class Thresholds:
 def shelf_levels(library: Library, shelf: Shelf, marker: str) -> Levels:
     """On the common scale. Half the events are drawn by rarity, so that small populations peak."""
 
-    def events() -> tuple[np.ndarray, float]:
+    def events() -> tuple[np.ndarray, float | None]:
         rows = shelf.rows[shelf.landmark][:SAMPLES]
         sketches = [load_sketch(library.folder / library.sketch_files[row]) for row in rows]
         weighed = [replace(s, centres=shelf.index.space.weighed(s.centres)) for s in sketches]
         values = drawn(sketches + weighed, EVENTS, np.random.default_rng(0)).T
-        return values, final_top(values) if shelf.index.scope.transform == "none" else 1
+        return values, final_top(values) if shelf.index.scope.transform == "none" else None
 
     values, top = library.kept(("events", shelf), events)
     known: dict[str, Levels] = library.kept(("levels", shelf), dict)

@@ -7,6 +7,7 @@ then the copy is the earlier backup.
 import shutil
 from contextlib import closing, suppress
 from filecmp import cmp
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -47,31 +48,19 @@ def backup(store: Store, target: Path, progress: Progress) -> Backup:
     with writer(target):
         if (target / CATALOG).exists():
             _check_is_its_backup(store, Catalog(target))
-        workshop, copied = Workshop(target, {}, remote=True), 0
-        if not (target / CATALOG).exists():
+        else:
             (target / INCOMING).mkdir(exist_ok=True)
             (target / STARTED).touch()
-        for left in reversed(range(TRIES)):
+        workshop, copied = Workshop(target, {}, remote=True), 0
+        for _ in range(TRIES):
             names = _snapshot(store, snapshot := workshop.scratch(".duckdb"))
             _journal(workshop, names | _ours(target))
-            results = tracked(
-                "Copying", lambda n: _copy(store.folder, workshop, n), sorted(names), progress
-            )
-            copied += results.count(True)
-            faults = {
-                n: r for n, r in zip(sorted(names), results, strict=True) if isinstance(r, str)
-            }
-            if not faults:
+            n, whole = _copy_all(store, workshop, sorted(names), progress)
+            copied += n
+            if whole:
                 break
-            with store.reading() as db:
-                lasting = column(
-                    db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {among(set(faults))}"
-                )
-            if lasting or not left:
-                causes = listed((f"{name}: {faults[name]}" for name in lasting), 3)
-                raise StoreError(
-                    f"{store.folder}: {causes or 'it keeps changing'}; no backup was made"
-                )
+        else:
+            raise StoreError(f"{store.folder}: it keeps changing; no backup was made")
         deleted = _finish(store, workshop, snapshot, names)
     store.record("backup", "folder", str(target))
     return Backup(len(names), copied, deleted)
@@ -129,6 +118,20 @@ def _journal(workshop: Workshop, names: set[str]) -> None:
     """After a crash, it tells these files from strays."""
     (path := workshop.scratch()).write_text("\n".join(names | journalled(workshop.folder)))
     workshop.flush(path).replace(workshop.folder / JOURNAL)
+
+
+def _copy_all(
+    store: Store, workshop: Workshop, names: list[str], progress: Progress
+) -> tuple[int, bool]:
+    """How many were copied, and whether all are there. A writer may have replaced some."""
+    results = tracked("Copying", partial(_copy, store.folder, workshop), names, progress)
+    faults = {name: own for name, own in zip(names, results, strict=True) if isinstance(own, str)}
+    with store.reading() as db:
+        lasting = column(db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {among(set(faults))}")
+    if lasting:
+        causes = listed((f"{name}: {faults[name]}" for name in lasting), 3)
+        raise StoreError(f"{store.folder}: {causes}; run `verify`; no backup was made")
+    return results.count(True), not faults
 
 
 def _copy(source: Path, workshop: Workshop, name: str) -> bool | str:
