@@ -11,14 +11,16 @@ import duckdb
 
 from cytoarchive.errors import QueryError
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.sql import Db, among, literal, view_scripts
+from cytoarchive.store.sql import Db, among, column, literal, view_scripts
 from cytoarchive.store.store import Store
 
 Selected = Sequence[tuple[str | None, str]]  # rows of `cohort`, by sample and case
 
 TABLES = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'memory'"
 WORD = re.compile(r"\w+")
-PRUNED = 100_000  # a join with up to so many samples opens only their files
+# A join with up to half the samples, within these bounds, opens only their files. DuckDB checks a
+# longer list more slowly than it reads the other files.
+PRUNED = 50, 2000
 NAGGING = 0.05  # seconds between interruptions, since one between two statements is lost
 
 
@@ -42,12 +44,13 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
         if "event_files" in reached:
             folder = literal(store.folder.as_posix())
             db.execute(f"SET VARIABLE event_files = event_files({folder})")
+            [half] = column(db, "SELECT count(*) // 2 FROM stored.samples")
+            db.execute(f"SET dynamic_or_filter_threshold = {min(max(half, PRUNED[0]), PRUNED[1])}")
         if limits:
             size = f"'{limits.megabytes}MB'"
             db.execute(f"SET memory_limit = {size}; SET max_temp_directory_size = {size}")
         db.execute(f"""
             DELETE FROM stored.settings WHERE name = 'secret';
-            SET dynamic_or_filter_threshold = {PRUNED};
             SET temp_directory = {literal(spill)};
             SET allowed_directories = [{literal(store.folder / "events")}];
             SET enable_external_access = false;

@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from cytoarchive.errors import InputError, StoreError, listed
-from cytoarchive.progress import Progress, tracked
+from cytoarchive.progress import Progress
 from cytoarchive.results import Backup
 from cytoarchive.store import files
 from cytoarchive.store.catalog import (
@@ -32,8 +32,10 @@ from cytoarchive.store.sql import among, column, setting
 from cytoarchive.store.store import Store, writer
 from cytoarchive.store.views import write_no_events
 from cytoarchive.store.workshop import INCOMING, Workshop
+from cytoarchive.threads import spread
 
 TRIES = 10  # each starts from a later catalog, if a writer has replaced files meanwhile
+AT_A_TIME = 500  # files are synced in the background, and then given their names
 REPORTS = "reports/*.sql"
 STARTED = f"{INCOMING}/backup"  # tells an unfinished backup from an archive that lost its catalog
 
@@ -51,7 +53,7 @@ def backup(store: Store, target: Path, progress: Progress) -> Backup:
         else:
             (target / INCOMING).mkdir(exist_ok=True)
             (target / STARTED).touch()
-        workshop, copied = Workshop(target, {}, remote=True), 0
+        workshop, copied = Workshop(target, {}), 0
         for _ in range(TRIES):
             names = _snapshot(store, snapshot := workshop.scratch(".duckdb"))
             _journal(workshop, names | _ours(target))
@@ -117,41 +119,49 @@ def _ours(folder: Path) -> set[str]:
 def _journal(workshop: Workshop, names: set[str]) -> None:
     """After a crash, it tells these files from strays."""
     (path := workshop.scratch()).write_text("\n".join(names | journalled(workshop.folder)))
-    workshop.flush(path).replace(workshop.folder / JOURNAL)
+    files.sync(path)
+    path.replace(workshop.folder / JOURNAL)
 
 
 def _copy_all(
     store: Store, workshop: Workshop, names: list[str], progress: Progress
 ) -> tuple[int, bool]:
     """How many were copied, and whether all are there. A writer may have replaced some."""
-    results = tracked("Copying", partial(_copy, store.folder, workshop), names, progress)
-    faults = {name: own for name, own in zip(names, results, strict=True) if isinstance(own, str)}
+    copied, faults = 0, dict[str, str]()
+    for start in range(0, len(names), AT_A_TIME):
+        some = names[start : start + AT_A_TIME]
+        results = dict(zip(some, spread(partial(_copy, store.folder, workshop), some), strict=True))
+        faults |= {name: own for name, own in results.items() if isinstance(own, str)}
+        waiting = {workshop.folder / n: own for n, own in results.items() if isinstance(own, Path)}
+        if fault := workshop.await_flushes():
+            raise fault
+        for target, path in waiting.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+        copied += len(waiting)
+        progress("Copying", start + len(some), len(names))
     with store.reading() as db:
         lasting = column(db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {among(set(faults))}")
     if lasting:
         causes = listed((f"{name}: {faults[name]}" for name in lasting), 3)
         raise StoreError(f"{store.folder}: {causes}; run `verify`; no backup was made")
-    return results.count(True), not faults
+    return copied, not faults
 
 
-def _copy(source: Path, workshop: Workshop, name: str) -> bool | str:
-    """Whether it had to be copied, or else the fault. Damage is never copied."""
+def _copy(source: Path, workshop: Workshop, name: str) -> Path | str | None:
+    """Where the copy waits, or the fault; None if it is there. Damage is never copied."""
     target = workshop.folder / name
     with suppress(OSError):
         theirs, ours = ((s.st_size, s.st_mtime_ns) for s in (target.stat(), (source / name).stat()))
         if theirs == ours:
-            return False
+            return None
     if not files.fault(workshop.folder, name):
-        return False
+        return None
     try:
         shutil.copy2(source / name, path := workshop.scratch())
     except FileNotFoundError:
         return files.MISSING
-    if not files.matches(name, path):
-        return files.ALTERED
-    target.parent.mkdir(parents=True, exist_ok=True)
-    workshop.flush(path).replace(target)
-    return True
+    return workshop.flush(path) if files.matches(name, path) else files.ALTERED
 
 
 def _finish(store: Store, workshop: Workshop, snapshot: Path, names: set[str]) -> int:
@@ -161,10 +171,10 @@ def _finish(store: Store, workshop: Workshop, snapshot: Path, names: set[str]) -
     for path in store.folder.glob(REPORTS):
         (target / "reports").mkdir(exist_ok=True)
         shutil.copy2(path, scratch := workshop.scratch())
-        workshop.flush(scratch).replace(target / "reports" / path.name)
+        files.sync(scratch)
+        scratch.replace(target / "reports" / path.name)
     folders = {(target / name).parent for name in names}
-    for folder in {*folders, *(own.parent for own in folders), target / "events", target}:
-        files.sync(folder)
+    spread(files.sync, {*folders, *(own.parent for own in folders), target})
     with locked(target / "catalog.lock", exclusive=True, wait=WAIT):
         Catalog(target).log.unlink(missing_ok=True)
         snapshot.replace(target / CATALOG)

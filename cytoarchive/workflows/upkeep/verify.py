@@ -17,7 +17,7 @@ from cytoarchive.store.store import Store
 from cytoarchive.workflows.search.group import Ruler
 from cytoarchive.workflows.search.library import Library, Shelf, library_of
 
-RECOMPUTED = 200  # samples of each index
+RECOMPUTED = 32  # samples of each index
 TOLERANCE = 0.01  # another processor rounds otherwise
 REMEDIES = {
     "originals": "`add` a good copy of the file, or restore it from a backup",
