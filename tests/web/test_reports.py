@@ -1,5 +1,7 @@
 import csv
+import shutil
 
+import duckdb
 import numpy as np
 import openpyxl
 import pytest
@@ -76,3 +78,12 @@ def test_a_drawn_polygon_holds_what_matplotlib_says(lab, seed):
     corners = np.random.default_rng(seed).uniform(events.min(), events.max(), (7, 2))
     lab.archive.gates.draw("drawn", ("CD19", "CD10"), corners)
     assert (lab.values("a", "drawn")[:, 0] == Outline(corners).contains_points(events)).all()
+
+
+def test_each_view_gets_all_the_tables_that_it_needs(study, tmp_path):
+    copy = shutil.copy(study.archive.path / "catalog.duckdb", tmp_path)
+    with duckdb.connect(copy, read_only=True) as db:
+        db.execute(f"SET VARIABLE event_files = event_files('{study.archive.path}')")
+        for view in study.archive.schema():
+            query = f"SELECT count(*), count(COLUMNS(*)) FROM {view}"
+            assert study.rows(query) == db.execute(query).fetchall(), view
