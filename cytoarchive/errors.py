@@ -42,6 +42,11 @@ def reading(path: str | PathLike[str]) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror or error}") from error
 
 
+def printable(path: object) -> str:
+    """A file's name may hold bytes that are not text."""
+    return str(path).encode(errors="replace").decode()
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Names for a message: `a, b and 3 more`."""
     texts = [str(name) for name in names]

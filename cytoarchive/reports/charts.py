@@ -16,12 +16,11 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from cytoarchive.errors import InputError, one_of
 from cytoarchive.reports.document import Section
-from cytoarchive.reports.figures import COLORS, as_data_url
+from cytoarchive.reports.figures import COLORS, SHAPES, as_data_url
 
 MOST_SERIES = 14
 MOST_BARS = 30
 MOST_PANELS = 12
-SHAPES = "os^Dv"
 Point = tuple[Any, float, str]  # x, y and its series
 
 

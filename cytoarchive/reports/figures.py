@@ -14,6 +14,7 @@ from cytoarchive.errors import InputError, listed, reading
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+SHAPES = "os^Dv"  # they repeat the difference between colours
 GREY = "#B0B0B0"
 FORMATS = (".png", ".svg", ".pdf")
 

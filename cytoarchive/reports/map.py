@@ -9,9 +9,8 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from cytoarchive.errors import listed
-from cytoarchive.reports.figures import COLORS, GREY, figure_at
+from cytoarchive.reports.figures import COLORS, GREY, SHAPES, figure_at
 
-SHAPES = "os^Dv"  # they repeat the difference between colours
 MOST_GROUPS = 14
 MOST_PANELS = 6
 

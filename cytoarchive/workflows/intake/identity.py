@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
-from cytoarchive.errors import InputError
+from cytoarchive.errors import InputError, printable
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.results import Outcome, Status
 from cytoarchive.store.audit import now
@@ -182,4 +182,4 @@ def _suffix(taken: Taken) -> str:
 
 
 def _text(path: object) -> str:
-    return unicodedata.normalize("NFC", str(path).encode(errors="replace").decode())
+    return unicodedata.normalize("NFC", printable(path))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cytoarchive.cluster import Workers
-from cytoarchive.errors import InputError
+from cytoarchive.errors import InputError, printable
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
@@ -121,7 +121,7 @@ class Job:
         rows: list[int],
         batch: Batch,
     ) -> None:
-        source = str(taken.found.path).encode(errors="replace").decode()
+        source = printable(taken.found.path)
         if not taken.parts:
             if not (self.sheet and taken.found.path.resolve() == self.sheet.path.resolve()):
                 detail = taken.refusal or "it holds no events"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cytoarchive.errors import InputError
+from cytoarchive.errors import InputError, printable
 from cytoarchive.formats.arriving import SHEET_SUFFIXES, is_scratch, settling_time
 from cytoarchive.formats.sheet import read_sheet
 from cytoarchive.formats.sources import holds_events
@@ -112,7 +112,7 @@ class Inbox:
             Job(new, None, self._recipe, None, progress).run(self._store) if new else Report([], [])
         )
         refused = {own.source: [own.detail or ""] for own in report.having("refused")}
-        causes = {p: refused.get(str(p).encode(errors="replace").decode(), []) for p in paths}
+        causes = {p: refused.get(printable(p), []) for p in paths}
         self._settle(
             causes, {own: None for path, own in contents.items() if own and not causes[path]}
         )
@@ -173,7 +173,7 @@ class Inbox:
         self._unlisted = unlisted
 
     def _shown(self, path: Path) -> str:
-        return str(path.relative_to(self.folder)).encode(errors="replace").decode()
+        return printable(path.relative_to(self.folder))
 
 
 def _has_events(path: Path) -> bool:
