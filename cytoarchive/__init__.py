@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cytoarchive.archive import Archive
-    from cytoarchive.classif1.estimator import Classif1
     from cytoarchive.errors import CytoarchiveError, InputError, QueryError, StoreError
     from cytoarchive.formats.event_table import from_array
     from cytoarchive.formats.fcs import read_fcs
-    from cytoarchive.gating.estimator import SVMGate
+    from cytoarchive.methods.classif1.estimator import Classif1
+    from cytoarchive.methods.svm.estimator import SVMGate
     from cytoarchive.results import PartlyRefused
 
 __all__ = [
@@ -26,9 +26,9 @@ __all__ = [
 ]
 _MODULES = {
     "Archive": "archive",
-    "Classif1": "classif1.estimator",
+    "Classif1": "methods.classif1.estimator",
     "PartlyRefused": "results",
-    "SVMGate": "gating.estimator",
+    "SVMGate": "methods.svm.estimator",
     "from_array": "formats.event_table",
     "read_fcs": "formats.fcs",
 }

@@ -3,30 +3,65 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cytoarchive.facade.base import File, flat
-from cytoarchive.facade.batches import Batch
-from cytoarchive.facade.classifiers import Classifiers
-from cytoarchive.facade.gates import Gates
-from cytoarchive.facade.reporting import Reporting
-from cytoarchive.facade.searching import Searching
-from cytoarchive.results import Backup, PartlyRefused, Removal, Report, Verification
-from cytoarchive.workflows.selection import Ids, Selection, as_list
+from cytoarchive.errors import InputError
+from cytoarchive.progress import Progress, silent
+from cytoarchive.results import (
+    Backup,
+    Comparison,
+    Evaluation,
+    Found,
+    GateEvaluation,
+    Info,
+    Matches,
+    PartlyRefused,
+    Removal,
+    Report,
+    Training,
+    Verification,
+)
+from cytoarchive.store.query import Parameters, Rows, rows, table
+from cytoarchive.store.selection import Ids, Selection, as_list
+from cytoarchive.store.store import Limits, Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from cytoarchive.formats.dataset import DataSet
+    from cytoarchive.reports.document import Document
+    from cytoarchive.search.dots import Dots
+    from cytoarchive.search.nearest import Search
 
-class Archive(Searching, Reporting):
+File = str | PathLike[str]
+
+
+class Archive:
     """A folder of cases. It holds nothing open, so threads and processes can share the folder.
 
     `progress` is called with what is being done, how much is done, and out of how much. `actor`
     is the name in the log, `limits` bound the user's SQL, and `scheduler` is a Dask cluster's
     address, for the work on each sample.
     """
+
+    def __init__(
+        self,
+        path: File,
+        *,
+        progress: Progress = silent,
+        actor: str | None = None,
+        limits: Limits | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        self.path, self._progress = Path(path).expanduser().absolute(), progress
+        self._use: dict[str, Any] = {"actor": actor, "limits": limits, "scheduler": scheduler}
+
+    def _store(self, create: bool = False) -> Store:
+        return Store(self.path, create=create, **self._use)
 
     def __repr__(self) -> str:
         return f"Archive({str(self.path)!r})"
@@ -42,9 +77,9 @@ class Archive(Searching, Reporting):
         return Classifiers(self)
 
     @property
-    def batch(self) -> Batch:
+    def batch(self) -> BatchEffects:
         """Batch effects: the `batch` commands."""
-        return Batch(self)
+        return BatchEffects(self)
 
     def add(
         self,
@@ -60,13 +95,13 @@ class Archive(Searching, Reporting):
     ) -> Report:
         """Add files and folders. If some are refused, the rest stay and PartlyRefused is raised."""
         from cytoarchive.formats.sheet import read_sheet
-        from cytoarchive.workflows.intake.discover import discover
-        from cytoarchive.workflows.intake.ingest import Job
-        from cytoarchive.workflows.sample.recipe import Recipe, choices
+        from cytoarchive.ingest.add import Job
+        from cytoarchive.ingest.discover import discover
+        from cytoarchive.preprocess.options import Recipe, choices
 
         recipe = Recipe(**choices(transform, spillover, range))
         sheet = read_sheet(Path(cases), date_order, decimal, worksheet) if cases else None
-        job = Job(discover(map(Path, flat(paths))), sheet, recipe, group_by, self._progress)
+        job = Job(discover(map(Path, _flat(paths))), sheet, recipe, group_by, self._progress)
         return _complete(job.run(self._store(create=True)))
 
     def add_events(
@@ -100,14 +135,14 @@ class Archive(Searching, Reporting):
     ) -> Report:
         """Update cases from a sheet, regrouping tubes as it says and logging the old values."""
         from cytoarchive.formats.sheet import read_sheet
-        from cytoarchive.workflows.intake.annotate import annotate
+        from cytoarchive.ingest.annotate import annotate
 
         parsed = read_sheet(Path(sheet), date_order, decimal, worksheet)
         return _complete(annotate(self._store(create=True), parsed, self._progress))
 
     def markers(self, *, samples: Ids = None, where: str | None = None) -> pa.Table:
         """How each detector and label was named, and in how many samples."""
-        from cytoarchive.workflows.upkeep.info import marker_query
+        from cytoarchive.maintenance.info import marker_query
 
         return self.sql(marker_query(self._store(), Selection(samples, where=where)))
 
@@ -115,7 +150,7 @@ class Archive(Searching, Reporting):
         self, names: Mapping[str, str], *, samples: Ids = None, where: str | None = None
     ) -> Report:
         """Give labels or detectors their markers: `-` for unused, or empty to drop the rule."""
-        from cytoarchive.workflows.upkeep.correct import set_markers
+        from cytoarchive.maintenance.correct import set_markers
 
         return set_markers(self._store(), names, Selection(samples, where=where), self._progress)
 
@@ -130,8 +165,8 @@ class Archive(Searching, Reporting):
         role: str | None = None,
     ) -> Report:
         """Treat samples differently, starting again from their originals."""
-        from cytoarchive.workflows.sample.recipe import choices
-        from cytoarchive.workflows.upkeep.correct import correct
+        from cytoarchive.maintenance.correct import correct
+        from cytoarchive.preprocess.options import choices
 
         given = choices(transform, spillover, range, role)
         return correct(self._store(), Selection(samples, where=where), given, self._progress)
@@ -140,19 +175,19 @@ class Archive(Searching, Reporting):
         self, *, bandwidth: float | str | None = None, weighting: str | None = None
     ) -> Report:
         """Rebuild all that is derived. The bandwidth and the weighting are kept for later."""
-        from cytoarchive.workflows.upkeep.correct import reindex
+        from cytoarchive.maintenance.correct import reindex
 
         return _complete(reindex(self._store(), bandwidth, weighting, self._progress))
 
     def verify(self) -> Verification:
         """Check every file's hash, the catalog against the files, and derived data."""
-        from cytoarchive.workflows.upkeep.verify import verify
+        from cytoarchive.maintenance.verify import verify
 
         return verify(self._store(), self._progress)
 
     def backup(self, folder: File) -> Backup:
         """Make or update a consistent copy, which is an archive too."""
-        from cytoarchive.workflows.upkeep.backup import backup
+        from cytoarchive.maintenance.backup import backup
 
         return backup(self._store(), Path(folder).expanduser(), self._progress)
 
@@ -170,7 +205,7 @@ class Archive(Searching, Reporting):
         columns: Ids = None,
     ) -> Report:
         """Write de-identified `fcs`, `parquet`, `csv` or `anndata`; or each `original`."""
-        from cytoarchive.workflows.upkeep.export import Export
+        from cytoarchive.maintenance.export import Export
 
         export = Export(Path(folder), format, population, identified, scaled, as_list(columns))
         return export.run(self._store(), Selection(samples, cases, where=where), self._progress)
@@ -179,9 +214,407 @@ class Archive(Searching, Reporting):
         self, *, samples: Ids = None, cases: Ids = None, patients: Ids = None, dry_run: bool = False
     ) -> Removal:
         """Erase for good: files, rows, logged values, and their place among others' neighbours."""
-        from cytoarchive.workflows.upkeep.remove import remove
+        from cytoarchive.maintenance.remove import remove
 
         return remove(self._store(), Selection(samples, cases, patients), self._progress, dry_run)
+
+    def lookup(
+        self,
+        *tubes: File | DataSet | Sequence[File | DataSet],
+        k: int = 10,
+        where: str | None = None,
+        population: str = "all",
+        exact: bool = False,
+        spillover: File | None = None,
+        markers: Mapping[str, str] | None = None,
+        gate: File | None = None,
+        batch: str | None = None,
+        reasons: bool = True,
+        plot: File | None = None,
+        dots: bool = False,
+    ) -> Matches:
+        """The nearest cases to the tubes of one new case, and their gates. Nothing is stored."""
+        from cytoarchive.formats.event_table import as_tube
+        from cytoarchive.preprocess.options import choices
+        from cytoarchive.search.arrival import Handling
+        from cytoarchive.search.nearest import Options, lookup
+
+        given = choices(spillover=spillover, markers=markers)
+        handling = Handling(given, Path(gate) if gate else None, batch)
+        options = Options(k, where, population, exact, reasons)
+        search = lookup(self._store(), [*map(as_tube, _flat(tubes))], handling, options)
+        if dots:
+            from cytoarchive.search.pictures import with_dots
+
+            search = with_dots(self._store(), search, population)
+        return self._plotted(search, population, plot)
+
+    def similar(
+        self,
+        id: str,
+        *,
+        case: bool = False,
+        k: int = 10,
+        where: str | None = None,
+        population: str = "all",
+        exact: bool = False,
+        reasons: bool = True,
+        plot: File | None = None,
+    ) -> Matches:
+        """The nearest cases to an archived sample or case; with `case`, the id is no sample's."""
+        from cytoarchive.search.nearest import Options, similar
+
+        search = similar(
+            self._store(), str(id), Options(k, where, population, exact, reasons), case
+        )
+        return self._plotted(search, population, plot)
+
+    def _plotted(self, search: Search, population: str, plot: File | None) -> Matches:
+        if plot:
+            from cytoarchive.search.pictures import plot_neighbors
+
+            plot_neighbors(self._store(), search, population, Path(plot))
+        return search.matches
+
+    def find(
+        self,
+        phenotype: str,
+        *,
+        min_percent: float = 1,
+        of: str | None = None,
+        where: str | None = None,
+        thresholds: Mapping[str, float | str | None] | None = None,
+    ) -> Found:
+        """The samples with such a population, as a percentage `of` all events or of another."""
+        from cytoarchive.search.find import Phenotype, find
+
+        return find(self._store(), Phenotype(phenotype, of, min_percent, where, thresholds))
+
+    def thresholds(self) -> list[dict[str, Any]]:
+        """Where each panel's markers turn positive, dim and bright, in the units of `events`."""
+        from cytoarchive.search.thresholds import threshold_rows
+
+        return threshold_rows(self._store())
+
+    def set_thresholds(
+        self, values: Mapping[str, float | str | None], *, panel: str | None = None
+    ) -> None:
+        """For `CD19`, `CD45dim` or `CD38bright`: a number, or None to return to the data's."""
+        from cytoarchive.search.thresholds import set_thresholds
+
+        set_thresholds(self._store(), values, panel)
+
+    def evaluate(
+        self,
+        label: str = "diagnosis",
+        *,
+        where: str | None = None,
+        population: str = "all",
+        exact: bool = False,
+    ) -> Evaluation:
+        """Hold out each patient, and see whether a search finds a column's own value."""
+        from cytoarchive.search.evaluate import evaluate
+        from cytoarchive.search.nearest import Options
+
+        options = Options(where=where, population=population, exact=exact)
+        return evaluate(self._store(), label, options, self._progress)
+
+    def diagnoses(self) -> pa.Table:
+        """What each spelling of a diagnosis votes as."""
+        from cytoarchive.search.synonyms import SPELLINGS
+
+        return table(self._store(), SPELLINGS)
+
+    def set_synonyms(self, meanings: Mapping[str, str]) -> list[str]:
+        """Have diagnoses count as others; an empty meaning drops the rule. Returns any warnings."""
+        from cytoarchive.search.synonyms import set_synonyms
+
+        return set_synonyms(self._store(), meanings)
+
+    def map_points(
+        self, *, color: str = "diagnosis", population: str = "all", where: str | None = None
+    ) -> list[list[dict[str, Any]]]:
+        """What `map` draws: each index's samples, with their place and their `value`."""
+        from cytoarchive.search.pictures import map_points
+
+        return map_points(self._store(), color, population, None, where)
+
+    def map(
+        self,
+        output: File,
+        *,
+        color: str = "diagnosis",
+        population: str = "all",
+        panel: str | None = None,
+        where: str | None = None,
+        place: Sequence[File] = (),
+    ) -> list[str]:
+        """Draw the FINE map as PNG, SVG or PDF, with any new files on it. Returns any warnings."""
+        from cytoarchive.plots.map import draw_map
+        from cytoarchive.search.pictures import map_points, places
+
+        store = self._store()
+        new, warnings = places(store, [*map(Path, _flat([place]))] if place else [], population)
+        indexes = map_points(store, color, population, panel, where)
+        return warnings + draw_map(Path(output), indexes, color, new)
+
+    def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
+        """Run one query. It cannot change the archive or read outside it."""
+        return table(self._store(), query, parameters)
+
+    def sql_rows(self, query: str, parameters: Parameters = None) -> AbstractContextManager[Rows]:
+        """As `sql`, for results too large for memory: the columns' names, and the rows in turn."""
+        return rows(self._store(), query, parameters)
+
+    def info(self) -> Info:
+        from cytoarchive.maintenance.info import info
+
+        return info(self._store())
+
+    def schema(self) -> dict[str, dict[str, str]]:
+        """Each view's columns, with their types."""
+        query = """SELECT table_name, column_name, data_type FROM duckdb_columns()
+            WHERE database_name = 'archive' AND schema_name = 'main' ORDER BY 1, column_index"""
+        views: dict[str, dict[str, str]] = {}
+        with self._store().reading() as db:
+            for view, name, kind in db.execute(query).fetchall():
+                views.setdefault(view, {})[name] = kind
+        return views
+
+    def reports(self) -> list[dict[str, Any]]:
+        """The shipped reports, and those in the archive's `reports` folder."""
+        from cytoarchive.reports.running import listing
+
+        return listing(self._store())
+
+    def report(
+        self,
+        name: File | None = None,
+        *,
+        case: str | None = None,
+        where: str | None = None,
+        parameters: Mapping[str, object] | None = None,
+        output: File | None = None,
+        charts: bool = False,
+    ) -> Document:
+        """Run a report by name or from a .sql `Path`, and write it as HTML, CSV or XLSX."""
+        from cytoarchive.reports.running import Order, report
+
+        order = Order(name, case, where, dict(parameters or {}), charts)
+        return report(self._store(), order, Path(output) if output else None)
+
+    def dots(self, sample_id: str, *, population: str = "all") -> Dots:
+        """Up to 20,000 of a sample's events on the common scale, and some of each population."""
+        from cytoarchive.search.dots import dots_of_sample
+
+        return dots_of_sample(self._store(), sample_id, population)
+
+    def record_download(self, kind: str, query: str) -> None:
+        """Log that a query's result was given out as a file."""
+        self._store().record("download", kind, query)
+
+
+class _CommandGroup:
+    """A group of commands, such as `gate`."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._store, self._progress = archive._store, archive._progress
+
+
+class Gates(_CommandGroup):
+    def import_(
+        self,
+        *files: File,
+        samples: Ids = None,
+        where: str | None = None,
+        prefix: str = "",
+        name: str | None = None,
+    ) -> Report:
+        """Labels files, Gating-ML, FlowJo workspaces, or a trained gate's JSON under `name`."""
+        from cytoarchive.populations.gates import import_files
+
+        paths, which = [Path(file) for file in files], Selection(samples, where=where)
+        return import_files(self._store(), paths, which, prefix, name, self._progress)
+
+    def define(
+        self,
+        name: str,
+        condition: str,
+        *,
+        scaled: bool = False,
+        parent: str | None = None,
+        samples: Ids = None,
+        where: str | None = None,
+    ) -> Report:
+        """A population by a SQL condition on `events`, or with `scaled` on `scaled_events`."""
+        from cytoarchive.populations.labels import define
+
+        which = Selection(samples, where=where)
+        return define(self._store(), name, condition, scaled, parent, which, self._progress)
+
+    def draw(
+        self,
+        name: str,
+        channels: tuple[str, str],
+        polygon: Sequence[tuple[float, float]],
+        *,
+        parent: str | None = None,
+        samples: Ids = None,
+    ) -> Report:
+        """A population by a polygon's corners, on the common scale of two channels."""
+        from cytoarchive.populations.polygon import inside
+
+        return self.define(
+            name, inside(channels, polygon), scaled=True, parent=parent, samples=samples
+        )
+
+    def train(
+        self,
+        name: str,
+        *,
+        labels: str,
+        where: str | None = None,
+        parent: str | None = None,
+        channels: Ids = None,
+        gammas: Sequence[float] = (),
+        costs: Sequence[float] = (),
+    ) -> Report:
+        """Learn the labels, and gate every sample that has the channels, now and later."""
+        from cytoarchive.populations.gates import Syllabus, train
+
+        syllabus = Syllabus(labels, where, parent, as_list(channels), gammas, costs)
+        return train(self._store(), name, syllabus, self._progress)
+
+    def evaluate(
+        self,
+        *,
+        labels: str,
+        where: str | None = None,
+        parent: str | None = None,
+        channels: Ids = None,
+        gammas: Sequence[float] = (),
+        costs: Sequence[float] = (),
+        test: str | None = None,
+        splits: int = 10,
+        replicates: str = "case_id",
+        by_class: bool = False,
+        plot: File | None = None,
+    ) -> GateEvaluation:
+        """Hold out each patient in turn, or else the samples that `test` selects."""
+        from cytoarchive.populations.evaluation import Trial
+        from cytoarchive.populations.gates import Syllabus
+
+        syllabus = Syllabus(labels, where, parent, as_list(channels), gammas, costs)
+        trial = Trial(test, splits, replicates, by_class, Path(plot) if plot else None)
+        return trial.run(self._store(), syllabus, self._progress)
+
+    def export(self, name: str, file: File) -> None:
+        from cytoarchive.populations.gates import export
+
+        export(self._store(), name, Path(file))
+
+    def drop(self, name: str) -> Report:
+        """Delete a trained gate, imported labels or a condition."""
+        from cytoarchive.populations.labels import drop
+
+        return drop(self._store(), name, self._progress)
+
+    def set_limits(self, *, detection: int, quantification: int) -> None:
+        """The least counts of events that are detected, and that are quantified."""
+        from cytoarchive.populations.gates import set_limits
+
+        set_limits(self._store(), detection, quantification)
+
+
+class Classifiers(_CommandGroup):
+    def train(
+        self,
+        name: str,
+        *,
+        label: str,
+        reference: object,
+        where: str | None = None,
+        reference_where: str | None = None,
+        columns: Ids = None,
+        percentiles: Sequence[float] = (),
+        max_columns: int = 25,
+    ) -> Training:
+        """Learn a column of `cases`, and classify every case, now and later."""
+        from cytoarchive.classify.learning_set import Group
+        from cytoarchive.classify.training import Learner
+
+        group = Group(label, str(reference), where, reference_where)
+        return Learner(as_list(columns), percentiles, max_columns).train(
+            self._store(), name, group, self._progress
+        )
+
+    def show(
+        self, name: str, *, case: str | None = None, picture: File | None = None
+    ) -> list[dict[str, Any]]:
+        """The kept columns, thresholds and masks; for a case, which positions agree."""
+        from cytoarchive.classify.patterns import show
+
+        return show(self._store(), name, case, Path(picture) if picture else None)
+
+    def export(self, name: str, file: File) -> None:
+        from cytoarchive.classify.patterns import export
+
+        export(self._store(), name, Path(file))
+
+    def import_(
+        self,
+        file: File,
+        *,
+        name: str | None = None,
+        label: str = "diagnosis",
+        reference: object = "",
+        where: str | None = None,
+    ) -> list[str]:
+        """Fit a classifier's file to this archive's reference cases. Returns any warnings."""
+        from cytoarchive.classify.learning_set import Group
+        from cytoarchive.classify.training import import_classifier
+
+        return import_classifier(
+            self._store(), Path(file), name, Group(label, str(reference), where, None)
+        )
+
+    def compare(self, first: File, second: File) -> Comparison:
+        """Each is a classifier's name or its .json file."""
+        from cytoarchive.classify.patterns import compare
+
+        return compare(self._store(), str(first), str(second))
+
+    def drop(self, name: str) -> None:
+        from cytoarchive.classify.training import drop
+
+        drop(self._store(), name)
+
+
+class BatchEffects(_CommandGroup):
+    def show(self, columns: Ids = None, *, population: str = "all") -> list[dict[str, Any]]:
+        """How often the nearest neighbour shares a column's value, beside chance."""
+        from cytoarchive.search.effects import batch_effects
+
+        return batch_effects(self._store(), as_list(columns), population)
+
+    def correct(self, column: str, *, reference: str | None = None) -> Report:
+        """Correct the search for a column, now and later; fitted on the `reference` samples."""
+        from cytoarchive.index.batches import correct_for
+
+        return correct_for(self._store(), column, reference, self._progress)
+
+    def drop(self) -> Report:
+        from cytoarchive.index.batches import correct_for
+
+        return correct_for(self._store(), None, None, self._progress)
+
+
+def _flat(arguments: Sequence[Any]) -> list[Any]:
+    many = list | tuple | set | Iterator
+    items = [item for a in arguments for item in (a if isinstance(a, many) else [a])]
+    if not items:
+        raise InputError("no file was given")
+    return items
 
 
 def _complete(report: Report) -> Report:

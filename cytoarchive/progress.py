@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from cytoarchive.threads import Item, Result, spread
+from cytoarchive.methods.numerics.threads import Item, Result, spread
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, out of how much
 

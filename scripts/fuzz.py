@@ -10,17 +10,17 @@ from contextlib import suppress
 
 import atheris
 
-import cytoarchive.kernel  # noqa: F401 - Numba cannot compile instrumented code
+import cytoarchive.methods.numerics.kernel  # noqa: F401 - Numba cannot compile instrumented code
 
 with atheris.instrument_imports(include=["cytoarchive"]):
-    from cytoarchive.cytometry.cleanup import cleanup_rules
     from cytoarchive.errors import InputError
     from cytoarchive.formats import lmd
     from cytoarchive.formats.fcs import parse_fcs
     from cytoarchive.formats.keywords import acquisition
-    from cytoarchive.workflows.sample.recipe import Recipe
-    from cytoarchive.workflows.sample.survey import survey
-    from cytoarchive.workflows.sample.tube import treat
+    from cytoarchive.methods.cytometry.cleanup import cleanup_rules
+    from cytoarchive.preprocess.options import Recipe
+    from cytoarchive.preprocess.raw import survey
+    from cytoarchive.preprocess.sample import treat
 
 
 def read(file: bytes) -> None:

@@ -3,8 +3,14 @@
 from contextlib import suppress
 from importlib import import_module
 
-for name in ("intake.ingest", "gate.gates", "classify.training", "upkeep.remove", "upkeep.backup"):
-    import_module(f"cytoarchive.workflows.{name}")
+for name in (
+    "ingest.add",
+    "populations.gates",
+    "classify.training",
+    "maintenance.remove",
+    "maintenance.backup",
+):
+    import_module(f"cytoarchive.{name}")
 for name in ("pandas", "sklearn.svm", "scipy.sparse.csgraph", "scipy.cluster.hierarchy"):
     with suppress(ImportError):
         import_module(name)

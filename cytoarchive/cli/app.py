@@ -7,12 +7,12 @@ from cytoarchive.cli import (
     classif1,
     demo,
     gate,
-    intake,
+    ingest,
+    maintenance,
     report,
     safety,
     search,
     serve,
-    upkeep,
 )
 
 app = typer.Typer(
@@ -27,8 +27,8 @@ app = typer.Typer(
 
 for command in (
     demo.demo,
-    intake.add,
-    intake.annotate,
+    ingest.add,
+    ingest.annotate,
     search.lookup,
     search.similar,
     search.find,
@@ -37,15 +37,15 @@ for command in (
     search.map,
     report.report,
     serve.serve,
-    upkeep.info,
-    upkeep.markers,
+    maintenance.info,
+    maintenance.markers,
     search.thresholds,
     search.diagnoses,
-    upkeep.correct,
-    upkeep.export,
-    upkeep.remove,
+    maintenance.correct,
+    maintenance.export,
+    maintenance.remove,
     safety.verify,
-    upkeep.reindex,
+    maintenance.reindex,
     safety.backup,
 ):
     app.command()(command)

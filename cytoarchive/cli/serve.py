@@ -34,10 +34,10 @@ def serve(
     max_rows: Annotated[int, limit("Of one result.", "N")] = 100_000,
 ) -> None:
     """Serve the web pages and the HTTP API, and watch a folder."""
+    from cytoarchive.preprocess.options import Recipe, choices
     from cytoarchive.store.store import Limits
     from cytoarchive.web import app
     from cytoarchive.web.access import Users
-    from cytoarchive.workflows.sample.recipe import Recipe, choices
 
     users = Users.read(tokens) if tokens else Users.fresh()
     limits, recipe = (

@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from cytoarchive.cytometry.detectors import parse_detector
-from cytoarchive.cytometry.vocabulary import parse_marker
 from cytoarchive.errors import InputError
 from cytoarchive.formats.cells import (
     DELIMITERS,
@@ -18,6 +16,8 @@ from cytoarchive.formats.cells import (
 )
 from cytoarchive.formats.columns import MISSING, Spelling, typed
 from cytoarchive.formats.sheet import SUMMARY, is_id_header
+from cytoarchive.methods.cytometry.detectors import parse_detector
+from cytoarchive.methods.cytometry.vocabulary import parse_marker
 
 HEAD_BYTES = 1 << 18
 MAX_VALUES = 1_000_000_000  # a table is read whole, unlike an FCS file

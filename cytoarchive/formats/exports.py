@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from cytoarchive.cytometry.channels import Channel
 from cytoarchive.errors import InputError
 from cytoarchive.formats.dataset import Keywords
 from cytoarchive.formats.fcs_writer import write_fcs
 from cytoarchive.formats.rows import spreadsheet_safe
+from cytoarchive.methods.cytometry.channels import Channel
 
 
 @dataclass(frozen=True)

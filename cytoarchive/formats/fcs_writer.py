@@ -6,10 +6,10 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.cytometry.channels import Channel
 from cytoarchive.formats.dataset import Keywords
 from cytoarchive.formats.fcs_offsets import CHECKSUM_BYTES, HEADER_BYTES, TOO_LARGE
 from cytoarchive.formats.keywords import STATE
+from cytoarchive.methods.cytometry.channels import Channel
 
 DELIMITER = "\f"  # in no name, so readers that mishandle escapes are not tried
 OFFSET_DIGITS = 14  # fixed, so that TEXT's length does not depend on the offsets in it

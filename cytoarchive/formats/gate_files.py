@@ -13,14 +13,14 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.cytometry.channels import Channel
-from cytoarchive.cytometry.compensation import Compensation
 from cytoarchive.errors import InputError
 from cytoarchive.formats.cells import read_whole
 from cytoarchive.formats.dataset import whole_number
 from cytoarchive.formats.fcs_writer import write_fcs
 from cytoarchive.formats.labels import Imported
-from cytoarchive.gating.membership import Membership
+from cytoarchive.methods.cytometry.channels import Channel
+from cytoarchive.methods.cytometry.compensation import Compensation
+from cytoarchive.methods.cytometry.membership import Membership
 
 NODES = ("Population", "AndNode", "OrNode", "NotNode")
 Place = tuple[str, ...]  # a gate's ancestors, then itself

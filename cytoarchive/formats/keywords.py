@@ -7,10 +7,10 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.cytometry.channels import Channel
-from cytoarchive.cytometry.detectors import parse_detector
 from cytoarchive.formats.dataset import DataSet, Keywords, number
 from cytoarchive.formats.dates import readings
+from cytoarchive.methods.cytometry.channels import Channel
+from cytoarchive.methods.cytometry.detectors import parse_detector
 
 STATE = "CYTOARCHIVE_VALUES"  # in files that we write: `final`, `compensated` and so on
 TUBE_NAMES = ("TUBE NAME", "$FIL", "$SRC", "$SMNO", "TBNM", "TUBENAME", "GROUPNAME", "@SAMPLEID1")

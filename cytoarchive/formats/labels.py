@@ -14,7 +14,7 @@ from cytoarchive.formats.cells import HEAD_ROWS, read_cells
 from cytoarchive.formats.columns import MISSING
 from cytoarchive.formats.dataset import number
 from cytoarchive.formats.sheet import is_id_header
-from cytoarchive.gating.membership import UNKNOWN, Membership
+from cytoarchive.methods.cytometry.membership import UNKNOWN, Membership
 
 MAX_CLASSES = 100
 IN_OR_OUT = dict.fromkeys(("0", "false", "no"), 0) | dict.fromkeys(("1", "true", "yes"), 1)

@@ -7,8 +7,8 @@ second is 20-bit, linear and uncompensated, with other channels in another order
 import re
 from dataclasses import replace
 
-from cytoarchive.cytometry.detectors import parse_detector
 from cytoarchive.formats.dataset import DataSet
+from cytoarchive.methods.cytometry.detectors import parse_detector
 
 CHANNEL_NAME = re.compile(r"(FS|SS|FL\d+)( (INT|PEAK|TOF))? (LIN|LOG)", re.IGNORECASE)
 CHANNEL_OR_MATRIX = re.compile(r"[$@]P\d+[A-Z]+|\$SPILLOVER|\$COMP|SPILL")

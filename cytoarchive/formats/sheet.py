@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cytoarchive.cytometry.detectors import fold
 from cytoarchive.errors import InputError, listed, reading, unknown
 from cytoarchive.formats.cells import HEAD_ROWS, Cells, Row, read_tables
 from cytoarchive.formats.columns import MISSING, NO_NUMBER, Column, Spelling, as_text, typed
+from cytoarchive.methods.cytometry.detectors import fold
 
 MAX_COLUMNS = 5_000
 IDS = ("file", "sample_id", "case_id", "patient_id")

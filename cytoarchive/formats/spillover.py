@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cytoarchive.cytometry.channels import Channel
-from cytoarchive.cytometry.compensation import Spillover
-from cytoarchive.cytometry.detectors import fold
 from cytoarchive.errors import InputError, reading
 from cytoarchive.formats import lmd
 from cytoarchive.formats.cells import read_cells
 from cytoarchive.formats.dataset import MAX_CHANNELS, DataSet, Keywords, number, whole_number
 from cytoarchive.formats.fcs import FileBytes, is_fcs, parse_fcs
 from cytoarchive.formats.keywords import STATE, channels_of
+from cytoarchive.methods.cytometry.channels import Channel
+from cytoarchive.methods.cytometry.compensation import Spillover
+from cytoarchive.methods.cytometry.detectors import fold
 
 NAMED = ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
 SUBTRACTED = re.compile(r"\$?DFC(\d{1,2})TO(\d{1,2})")

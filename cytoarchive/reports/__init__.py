@@ -1,1 +1,1 @@
-"""Plots."""
+"""Run reports, and write them as HTML, CSV or XLSX."""

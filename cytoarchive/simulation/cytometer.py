@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from cytoarchive.cytometry.channels import Channel
 from cytoarchive.formats.fcs_writer import write_fcs
+from cytoarchive.methods.cytometry.channels import Channel
 
 DYES = ("FITC", "PE", "ECD", "PC5", "PC7", "APC", "APC-H7", "V450", "V500", "BV605", "BV711")
 DOUBLETS = 0.03

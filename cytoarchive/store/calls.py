@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.classif1.classifier import Classifier
-from cytoarchive.classif1.triple_matrix import MISSING, SYMBOLS
 from cytoarchive.errors import one_of, reading
 from cytoarchive.formats.cells import read_whole
+from cytoarchive.methods.classif1.classifier import Classifier
+from cytoarchive.methods.classif1.triple_matrix import MISSING, SYMBOLS
 from cytoarchive.store.audit import EXPORTS
 from cytoarchive.store.sql import Db, among, column, insert, literal, quoted
 from cytoarchive.store.views import numeric_columns

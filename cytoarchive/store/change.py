@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from cytoarchive.methods.numerics.threads import spread
 from cytoarchive.store import audit, files
 from cytoarchive.store.calls import refresh_calls
 from cytoarchive.store.catalog import Catalog, attach
 from cytoarchive.store.sql import Db, among, column, insert
+from cytoarchive.store.staging import INCOMING, Workshop
 from cytoarchive.store.views import create_views
-from cytoarchive.store.workshop import INCOMING, Workshop
-from cytoarchive.threads import spread
 
 JOURNAL = f"{INCOMING}/journal"
 NAMED_FILES = """

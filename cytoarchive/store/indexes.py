@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import StoreError
-from cytoarchive.fine.batch import Correction
-from cytoarchive.fine.density import Bandwidth, Space
-from cytoarchive.fine.rarity import Rarity
-from cytoarchive.fine.signature import Signatures
-from cytoarchive.fine.sketch import Cloud, Sketch
+from cytoarchive.methods.fine.batch import Correction
+from cytoarchive.methods.fine.density import Bandwidth, Space
+from cytoarchive.methods.fine.rarity import Rarity
+from cytoarchive.methods.fine.signature import Signatures
+from cytoarchive.methods.fine.sketch import Sketch
+from cytoarchive.methods.numerics.kmeans import Cloud
 from cytoarchive.store.sql import Db, literal, records, setting
 
 ALL = "all"  # the population of every event

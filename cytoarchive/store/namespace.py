@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from cytoarchive.cytometry.cleanup import POPULATIONS
-from cytoarchive.cytometry.markers import RESERVED
-from cytoarchive.cytometry.vocabulary import parse_marker
 from cytoarchive.errors import InputError
-from cytoarchive.gating.membership import population_names
+from cytoarchive.methods.cytometry.cleanup import POPULATIONS
+from cytoarchive.methods.cytometry.markers import RESERVED
+from cytoarchive.methods.cytometry.membership import population_names
+from cytoarchive.methods.cytometry.vocabulary import parse_marker
+from cytoarchive.store.definitions import Setup
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.metadata import CASES, TUBES
-from cytoarchive.store.setup import Setup
 from cytoarchive.store.sql import Db, column, types
 from cytoarchive.store.views import call_columns
 

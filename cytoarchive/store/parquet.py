@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from cytoarchive.gating.membership import UNKNOWN, Membership
+from cytoarchive.methods.cytometry.membership import UNKNOWN, Membership
 from cytoarchive.store.views import field_id
 
 LEVEL = -1  # a fifth quicker than zstd's default, for files 2% larger

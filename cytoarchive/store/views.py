@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 from string import Template
 
-from cytoarchive.cytometry.markers import marker_order
-from cytoarchive.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.errors import StoreError
+from cytoarchive.methods.cytometry.markers import marker_order
+from cytoarchive.methods.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.store import sql
 from cytoarchive.store.catalog import memory
 from cytoarchive.store.files import NO_EVENTS, sync

@@ -17,14 +17,14 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from cytoarchive.errors import CytoarchiveError, InputError, StoreError
+from cytoarchive.ingest.watch.inbox import Inbox
+from cytoarchive.preprocess.options import Recipe
 from cytoarchive.store.store import Limits, Store
-from cytoarchive.web import asking, changing
+from cytoarchive.web import read_routes, write_routes
 from cytoarchive.web.access import Users
 from cytoarchive.web.guard import LOOPBACK, Guard, cookie_name
 from cytoarchive.web.service import Service, answer
 from cytoarchive.web.watching import Watching
-from cytoarchive.workflows.sample.recipe import Recipe
-from cytoarchive.workflows.watch.inbox import Inbox
 
 STATIC = Path(__file__).with_name("static")
 WORKERS = 8  # requests that are worked on at once; each may use the limit of memory
@@ -77,7 +77,7 @@ def create_app(folder: Path, settings: Settings) -> FastAPI:
     )
     app.state.service = service
     bearer = [Depends(HTTPBearer(auto_error=False))]  # for OpenAPI; the guard checks it
-    for router in (asking.router, changing.router):
+    for router in (read_routes.router, write_routes.router):
         refusals = {status: {"description": text} for status, text in REFUSALS.items()}
         app.include_router(router, dependencies=bearer, responses=refusals)  # type: ignore[arg-type]
     app.get("/health")(health)
@@ -133,9 +133,9 @@ def _warm_up() -> None:
     """So that the first file does not wait for imports and compilation."""
     import numpy as np
 
-    import cytoarchive.workflows.intake.ingest
-    import cytoarchive.workflows.search.nearest  # noqa: F401
-    from cytoarchive.kernel import kernel_sum, kernel_sums, nearest
+    import cytoarchive.ingest.add
+    import cytoarchive.search.nearest  # noqa: F401
+    from cytoarchive.methods.numerics.kernel import kernel_sum, kernel_sums, nearest
 
     points = np.zeros((1, 1))
     kernel_sum(points, points, [1])

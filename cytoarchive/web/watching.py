@@ -6,8 +6,8 @@ from threading import Event, Thread
 from typing import Any
 
 from cytoarchive.errors import CytoarchiveError
+from cytoarchive.ingest.watch.inbox import Inbox
 from cytoarchive.web.jobs import Jobs
-from cytoarchive.workflows.watch.inbox import Inbox
 
 PAUSE = 0.4  # seconds between looks, at least
 REST = 10  # times as long as a look took, so that a large share is not kept busy

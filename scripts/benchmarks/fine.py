@@ -8,9 +8,9 @@ from scipy.stats import gaussian_kde
 
 from benchmarks.tools import DATA, command, ratio, seconds
 from cytoarchive import Archive, read_fcs
-from cytoarchive.fine.density import Density, Space, pooled_sd
-from cytoarchive.fine.divergence import divergence_matrix
-from cytoarchive.fine.sketch import sketch
+from cytoarchive.methods.fine.density import Density, Space, pooled_sd
+from cytoarchive.methods.fine.divergence import divergence_matrix
+from cytoarchive.methods.fine.sketch import sketch
 
 
 def matrix(events: list[NDArray]) -> None:

@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 
 from benchmarks.tools import DATA, ratio, seconds
 from cytoarchive import Archive, SVMGate
-from cytoarchive.gating.machine import Machine
-from cytoarchive.gating.training import FOLDS, Search
+from cytoarchive.methods.svm.machine import Machine
+from cytoarchive.methods.svm.training import FOLDS, Search
 from cytoarchive.simulation.residual import write_residual_study
 
 

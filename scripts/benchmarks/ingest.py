@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.tools import command, ratio, seconds
 from cytoarchive import read_fcs
-from cytoarchive.cytometry.channels import Channel
 from cytoarchive.formats.fcs_writer import write_fcs
+from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.simulation import marrow
 from cytoarchive.simulation.cytometer import Cytometer
 

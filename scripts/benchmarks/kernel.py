@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.neighbors import KernelDensity
 
 from benchmarks.tools import ratio, seconds
-from cytoarchive.kernel import kernel_sum
+from cytoarchive.methods.numerics.kernel import kernel_sum
 
 
 def gemm(points: NDArray, centres: NDArray, weights: NDArray) -> NDArray:

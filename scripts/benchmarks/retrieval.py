@@ -11,7 +11,7 @@ from sklearn.cluster import MiniBatchKMeans
 from benchmarks import cohorts
 from benchmarks.tools import DATA
 from cytoarchive import Archive
-from cytoarchive.fine.scores import average_precision
+from cytoarchive.methods.fine.scores import average_precision
 
 QUANTILES = (np.arange(1000) + 0.5) / 1000
 METHODS = [("auto", "rare"), (0.5, "rare"), (2, "rare"), ("auto", "even"), ("maximal", "even")]

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytoarchive.cytometry.channels import Channel
 from cytoarchive.errors import InputError
 from cytoarchive.formats.fcs import parse_fcs
 from cytoarchive.formats.fcs_text import parse_text
 from cytoarchive.formats.fcs_writer import write_fcs
+from cytoarchive.methods.cytometry.channels import Channel
 from tests.fcs_bytes import data_set, described, floats
 
 VALUES = np.random.default_rng(0).normal(500, 300, (50, 3)).astype("f4")

@@ -1,0 +1,1 @@
+"""Train, apply and share CLASSIF1 classifiers."""

@@ -1,0 +1,1 @@
+"""Keep all derived data current: find what an edit makes stale, and build it again."""

@@ -1,1 +1,0 @@
-"""The parts of the Archive. Each method imports its workflow when it is called."""

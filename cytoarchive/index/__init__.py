@@ -1,0 +1,1 @@
+"""Fit the FINE indexes, and extend them as samples arrive."""

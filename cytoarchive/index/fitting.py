@@ -1,0 +1,148 @@
+"""Fit an index afresh, or extend it by some samples.
+
+An arrival gets its own row and enters the lists of those it is near; nothing else is recomputed.
+The scale, codebook and map depend on the data, so they are fitted again when the index or one of
+its batches has doubled, when many samples fall outside the codebook, or when one that they were
+fitted on leaves.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.index.rows import Update, member_rows, neighbor_rows
+from cytoarchive.methods.fine.batch import Correction
+from cytoarchive.methods.fine.density import Density, Space, pooled_sd, usual_bandwidth
+from cytoarchive.methods.fine.rarity import Rarity
+from cytoarchive.methods.fine.signature import Signatures, fit_codebook, signature
+from cytoarchive.methods.fine.sketch import Sketch
+from cytoarchive.methods.numerics.threads import spread
+from cytoarchive.progress import Progress, tracked
+from cytoarchive.store.indexes import (
+    AUTO,
+    Batches,
+    Index,
+    Members,
+    Method,
+    Scope,
+    load_sketch,
+    parse_bandwidth,
+)
+
+LANDMARKS = 256  # the first by key, which is a random choice that ignores the order of arrival
+OF_A_BATCH = 64  # samples that its correction is fitted on
+STRAY_MISFIT = 2  # times that of the samples that fitted worst when the index was fitted
+STRAYS = 5, 0.1  # this many, and this share of the index, call for a new fit
+CACHED_DENSITIES = 8192
+
+Batched = Mapping[str, tuple[str, bool]]  # by key: its batch, and whether it is a reference
+
+
+@dataclass(frozen=True)
+class Fitter:
+    method: Method
+    batched: Batched
+    locate: Callable[[str], Path]
+    progress: Progress
+
+    def fit(self, scope: Scope, sketch_files: dict[str, str]) -> Update:
+        keys = sorted(sketch_files)
+        if not keys:
+            return Update(scope, None)
+        names, batches = [sketch_files[key] for key in keys], self._batches(sketch_files)
+        sketches = [self._sketch(key, sketch_files[key], batches) for key in keys[:LANDMARKS]]
+        unit = pooled_sd(sketches)
+        codebook = fit_codebook(sketches, unit)
+        weighed = self.method.weighting == "rare" and self.method.bandwidth != "maximal"
+        rarity = Rarity.fit(sketches, codebook, unit) if weighed else None
+        chosen = self.method.bandwidth
+        space = Space(
+            unit, usual_bandwidth(sketches) if chosen == AUTO else parse_bandwidth(chosen), rarity
+        )
+        density, everyone = self._densities(keys, names, space, batches), range(len(keys))
+        signatures, misfit = self._signed(everyone, density, codebook, space)
+        # A sample fits a codebook made from its own points unduly well, hence the second term.
+        stray_from = STRAY_MISFIT * max(float(np.percentile(misfit, 95)), len(unit) / 8)
+        index = Index(scope, space, codebook, len(keys), stray_from, batches)
+        landmark = np.arange(len(keys)) < LANDMARKS
+        members = Members(keys, names, Signatures.stacked(signatures), landmark, np.array(misfit))
+        lists = neighbor_rows(members, [*everyone], np.zeros(len(keys)), density, self.progress)
+        return Update(scope, None, index, member_rows(scope, members, [*everyone]), lists)
+
+    def extend(
+        self,
+        index: Index,
+        old: Members,
+        reach: dict[str, float | None],
+        new: dict[str, str],
+        leaving: set[str],
+    ) -> Update | None:
+        """None if the index has to be fitted again. `reach` is None for a list that loses one."""
+        stays = np.array([key not in leaving for key in old.keys])
+        kept = np.flatnonzero(stays)
+        keys = [old.keys[i] for i in kept] + list(new)
+        grown = (n >= 2 * index.batches.sizes.get(b, 0) for b, n in self._sizes(keys).items())
+        if old.landmark[~stays].any() or len(keys) >= 2 * index.n_fitted or any(grown):
+            return None
+        names = [old.sketch_files[i] for i in kept] + list(new.values())
+        density = self._densities(keys, names, index.space, index.batches)
+        arrived = range(len(kept), len(keys))
+        signatures, misfits = self._signed(arrived, density, index.codebook, index.space)
+        misfit = np.r_[old.misfit[kept], misfits]
+        landmark = np.r_[old.landmark[kept], np.zeros(len(new), bool)]
+        strays = np.count_nonzero(misfit[~landmark] > index.stray_from)
+        if new and strays >= max(STRAYS[0], STRAYS[1] * len(keys)):
+            return None
+        signatures = [old.signatures if stays.all() else old.signatures[kept], *signatures]
+        members = Members(keys, names, Signatures.stacked(signatures), landmark, misfit)
+        reaches = [reach.get(key, np.inf) for key in keys[: len(kept)]] + [None] * len(new)
+        todo = [i for i, value in enumerate(reaches) if value is None]
+        bounds = np.array([value or 0 for value in reaches])
+        lists = neighbor_rows(members, todo, bounds, density, self.progress)
+        rows = member_rows(index.scope, members, [*arrived])
+        return Update(index.scope, leaving, None, rows, lists)
+
+    def _signed(
+        self, some: range, density: Callable[[int], Density], codebook: NDArray, space: Space
+    ) -> tuple[list[Signatures], list[float]]:
+        signed = tracked(
+            "Indexing", lambda i: signature(density(i), codebook, space), some, self.progress
+        )
+        return [own for own, _ in signed], [misfit for _, misfit in signed]
+
+    def _densities(
+        self, keys: list[str], names: list[str], space: Space, batches: Batches
+    ) -> Callable[[int], Density]:
+        @lru_cache(CACHED_DENSITIES)
+        def density(i: int) -> Density:
+            return Density(self._sketch(keys[i], names[i], batches), space)
+
+        return density
+
+    def _sketch(self, key: str, name: str, batches: Batches) -> Sketch:
+        batch = self.batched[key][0] if key in self.batched else None
+        return batches.corrected(load_sketch(self.locate(name)), batch)
+
+    def _sizes(self, keys: Iterable[str]) -> Counter[str]:
+        known = (self.batched[key] for key in keys if key in self.batched)
+        return Counter(batch for batch, is_reference in known if is_reference)
+
+    def _batches(self, sketch_files: dict[str, str]) -> Batches:
+        """Each is moved onto the one that is largest in the archive, so that panels agree."""
+        sizes, overall = self._sizes(sketch_files), self._sizes(self.batched)
+        sketches: dict[str, list[Sketch]] = {batch: [] for batch in sorted(sizes)}
+        for key in sorted(sketch_files.keys() & self.batched.keys()):
+            batch, is_reference = self.batched[key]
+            if is_reference and len(sketches[batch]) < OF_A_BATCH:
+                sketches[batch].append(load_sketch(self.locate(sketch_files[key])))
+        if not sketches:
+            return Batches()
+        target = sketches.pop(max(sketches, key=overall.__getitem__))
+        unit = pooled_sd(target)
+        fitted = spread(lambda own: Correction.fit(own, target, unit), sketches.values())
+        return Batches(dict(sizes), dict(zip(sketches, fitted, strict=True)))

@@ -1,0 +1,1 @@
+"""Bring files and case sheets in, and decide whose they are."""

@@ -1,0 +1,1 @@
+"""Take in the files and sheets that appear in a watched folder."""

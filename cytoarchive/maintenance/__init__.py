@@ -1,0 +1,1 @@
+"""Correct, export, erase, verify and back up an archive."""

@@ -1,0 +1,89 @@
+"""CLASSIF1 as a scikit-learn estimator."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cytoarchive.methods.classif1.sieve import MOST_COLUMNS, sieve
+from cytoarchive.methods.classif1.triple_matrix import (
+    PERCENTILES,
+    classify,
+    percentiles,
+    triple_matrix,
+)
+
+
+class Classif1(ClassifierMixin, BaseEstimator):
+    """Valet's triple-matrix classifier. X is cases by columns, and may hold NaN.
+
+    `reference` is the class that sets the percentiles; by default the largest. Each column gets
+    the best of `percentiles`. A tie is predicted as `unclassified`: by default that word, or -1
+    among numbers. `columns_`, `low_`, `high_` and `masks_` (by `classes_`) are the result.
+    """
+
+    def __init__(
+        self,
+        reference: Any = None,
+        percentiles: Sequence[float] = PERCENTILES,
+        max_columns: int = MOST_COLUMNS,
+        unclassified: Any = None,
+        random_state: int = 0,
+    ) -> None:
+        self.reference, self.percentiles, self.max_columns = reference, percentiles, max_columns
+        self.unclassified, self.random_state = unclassified, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """`groups` is each case's patient."""
+        values, labels = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
+        check_classification_targets(labels)
+        self.classes_, classes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y holds one class only")
+        if self.reference is not None and self.reference not in self.classes_.tolist():
+            raise ValueError(f"the reference {self.reference!r} is not one of {self.classes_}")
+        largest = self.classes_[np.bincount(classes).argmax()]
+        self.reference_ = largest if self.reference is None else self.reference
+        order = np.argsort(self.classes_ != self.reference_, kind="stable")  # the reference first
+        rank = np.argsort(order)
+        patients = np.arange(len(values)) if groups is None else np.asarray(groups)
+        kept = sieve(
+            values, rank[classes], patients, self.percentiles, self.max_columns, self.random_state
+        )
+        self.columns_, self.levels_, self.masks_ = kept.columns, kept.levels, kept.masks[rank]
+        return self.fit_reference(np.asarray(X, float)[rank[classes] == 0])
+
+    def fit_reference(self, X: ArrayLike) -> Self:
+        """Keep the masks, and take the thresholds from another laboratory's reference cases."""
+        values = np.asarray(X, float)[:, self.columns_]
+        self.low_, self.high_ = percentiles(values, [self.levels_, 100 - self.levels_])
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        called, _ = self._classified(X)
+        if (called >= 0).all():
+            return self.classes_[called]
+        usual = -1 if self.classes_.dtype.kind in "biuf" else "unclassified"
+        return np.append(self.classes_, usual if self.unclassified is None else self.unclassified)[
+            called
+        ]
+
+    def coincidence(self, X: ArrayLike) -> NDArray:
+        """The share of each case's positions that match its best mask."""
+        return self._classified(X)[1]
+
+    def _classified(self, X: ArrayLike) -> tuple[NDArray, NDArray]:
+        check_is_fitted(self)
+        values = validate_data(
+            self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"
+        )
+        return classify(triple_matrix(values[:, self.columns_], self.low_, self.high_), self.masks_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.classifier_tags.poor_score = True, True
+        return tags

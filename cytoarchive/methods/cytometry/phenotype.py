@@ -1,0 +1,102 @@
+"""Read a phenotype as it is written in a report: `CD19+ CD10+ CD45dim`, or `CD34>500`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cytoarchive.errors import InputError, unknown
+from cytoarchive.methods.cytometry.levels import Bounds
+from cytoarchive.methods.cytometry.vocabulary import parse_marker
+
+LONGEST = 1000  # characters
+LONGEST_NAME = 200
+WORDS = {
+    "low": r"dim ?(?:/|to) ?(?:-|neg(?:ative)?)|(?:-|neg(?:ative)?) ?(?:/|to) ?(?:dim|low?)|low?",
+    "bright": r"\+{2,3}|bright\+?|br|high|hi",
+    "dim": r"dim\+?|weak\+?|\+ ?dim",
+    "+": r"\+(?:ve)?|pos(?:itive)?",
+    "-": r"-(?:ve)?|neg(?:ative)?",
+}
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?(?![\d.]|,\d)"
+LEVEL = re.compile(
+    r" ?(?:"
+    + "|".join(f"(?P<w{n}>{pattern})" for n, pattern in enumerate(WORDS.values()))
+    + rf"|(?P<sign>[<>]=?) ?(?P<value>{NUMBER}))",
+    re.IGNORECASE,
+)
+LOWER_BOUND = re.compile(rf"({NUMBER}) ?<(=?) ?", re.IGNORECASE)
+BETWEEN = re.compile(r"(?:[ ,;/&]|and\b)*", re.IGNORECASE)
+SPELLED_OUT = r"pos(?:itive)?|neg(?:ative)?|dim|weak|bright|high|low"
+RESPELLED = {
+    rf"\(([-+]+|{SPELLED_OUT})\)": r"\1",  # CD19(+)
+    rf"(?<=\w)-({SPELLED_OUT})\b": r"\1",  # CD45-dim
+    rf"(^|[,;] ?|(?<=[-+]) )({SPELLED_OUT}) (\w[\w-]*\w)"  # dim CD45
+    rf"(?=$|[,;]| (?!{SPELLED_OUT}))": r"\1\3\2",
+}
+PLAIN = str.maketrans({"−": "-", "–": "-", "⁺": "+", "⁻": "-", "≥": ">=", "≤": "<="})
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str  # a marker, a channel or a population
+    level: str | None  # one of WORDS, or None for numeric bounds
+    bounds: Bounds = ()
+
+
+def parse_phenotype(text: str, markers: Sequence[str], populations: Sequence[str]) -> list[Term]:
+    if len(text) > LONGEST:
+        raise InputError(f"a phenotype has at most {LONGEST:,} characters")
+    rest, terms = " ".join(text.translate(PLAIN).split()), []
+    if re.search(r"\+/-|-/\+|±", rest):
+        raise InputError("+/- can mean dim or partial; write dim or low, or leave the marker out")
+    for spelling, usual in RESPELLED.items():
+        rest = re.sub(spelling, usual, rest, flags=re.IGNORECASE)
+    while rest := rest[_length(BETWEEN, rest) :]:
+        lower = LOWER_BOUND.match(rest)
+        term, rest = _term(rest[lower.end() if lower else 0 :], markers, populations)
+        terms += [Term(term.name, None, ((f">{lower[2]}", float(lower[1])),))] if lower else []
+        terms.append(term)
+        if term.name in populations and (lower or term.level not in ("+", "-")):
+            raise InputError(f"{term.name} is a population, and can only be + or -")
+    if not terms:
+        raise InputError("give a phenotype, such as CD19+ CD10+ CD45dim")
+    return terms
+
+
+def marker_named(name: str, markers: Sequence[str]) -> str:
+    if found := _known(name, markers):
+        return found
+    raise unknown("marker", name, markers)
+
+
+def _known(name: str, markers: Sequence[str]) -> str | None:
+    marker = parse_marker(name) if re.fullmatch(r"[\w.-]*\w", name) else None
+    spellings = name.lower(), marker and marker.name.lower()
+    return next((own for typed in spellings for own in markers if own.lower() == typed), None)
+
+
+def _term(text: str, markers: Sequence[str], populations: Sequence[str]) -> tuple[Term, str]:
+    """The first term, and the rest. A name may itself hold a sign, as `HLA-DR` does."""
+    levels = [found for end in range(1, LONGEST_NAME) if (found := LEVEL.match(text, end))]
+    names = {name.lower(): name for name in [*markers, *populations]}
+    exact = [(names.get(text[: found.start()].lower()), found) for found in reversed(levels)]
+    loose = ((_known(text[: found.start()], markers), found) for found in levels)
+    for name, found in (*exact, *loose):
+        if name and found["sign"]:
+            return Term(name, None, ((found["sign"], float(found["value"])),)), text[found.end() :]
+        if name:
+            level = next(word for n, word in enumerate(WORDS) if found[f"w{n}"])
+            return Term(name, level), text[found.end() :]
+    for name in sorted(populations, key=len, reverse=True):
+        if re.match(rf"{re.escape(name)}($|[ ,;/&])", text, re.IGNORECASE):
+            return Term(name, "+"), text[len(name) :]
+    word = re.split(r"[ ,;/&<>]", text)[0]
+    if _known(word, markers) or not re.search(r"\w", word):
+        raise InputError(f"'{text[:40]}' is not a marker with +, -, dim, bright, low or a bound")
+    ends = [found.start() for found in levels if found.end() == len(word)]
+    raise unknown("marker", word[: min(ends, default=len(word))], names.values())
+
+
+def _length(pattern: re.Pattern[str], text: str) -> int:
+    found = pattern.match(text)
+    return found.end() if found else 0

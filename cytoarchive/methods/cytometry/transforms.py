@@ -1,0 +1,121 @@
+"""The common scale: 0 to 1 from no signal to the top of the instrument's range.
+
+`schema/views.sql` gives SQL the same functions.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.methods.cytometry.detectors import Kind
+
+# A sample's transform. Samples are compared only with others that have the same one.
+Transform = Literal["arcsinh", "logicle", "mass", "none"]
+
+TOP_PER_COFACTOR = 1750  # the customary cofactor of 150 on an 18-bit instrument
+MASS_TOP = 5 * TOP_PER_COFACTOR  # ion counts have no range; their customary cofactor is 5
+LOGICLE = {"w": 0.5, "m": 4.5, "a": 0}
+USUAL_RANGES = (2**18, 2**20, 2**22, 2**24, 2**32)
+FINAL_BELOW = 32  # no transform in use gives more; no stained raw sample stays under it
+CHANNEL_NUMBERS = 1024
+RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@dataclass(frozen=True)
+class Scale:
+    function: Literal["linear", "arcsinh", "logicle", "none"]
+    top: float = 1
+
+    def __call__(self, linear: NDArray) -> NDArray:
+        if self.function == "arcsinh":
+            stretched = np.arcsinh(linear * np.float32(TOP_PER_COFACTOR / self.top))
+            return stretched / np.float32(np.arcsinh(TOP_PER_COFACTOR))
+        if self.function == "logicle":
+            from flowutils.transforms import logicle
+
+            scaled, finite = linear.copy(), np.isfinite(linear)
+            if finite.any():
+                scaled[finite] = logicle(linear[finite].astype(float), None, t=self.top, **LOGICLE)
+            return scaled
+        return linear / np.float32(self.top)
+
+    def linear(self, scaled: float) -> float:
+        if self.function == "logicle":
+            from flowutils.transforms import logicle_inverse
+
+            return float(logicle_inverse(np.array([scaled]), None, t=self.top, **LOGICLE)[0])
+        return self.top * (share_of_range(scaled) if self.function == "arcsinh" else scaled)
+
+    def limits(self, scaled: NDArray) -> tuple[float, float]:
+        """Of a plot's axis: the instrument's range, or else that of the values."""
+        finite = scaled[np.isfinite(scaled)]
+        low, high = np.percentile(finite, [0.1, 99.9]).tolist() if len(finite) else (0, 1)
+        if self.function != "none":
+            low, high = min(low, 0), 1 if high > 0.25 or self.function != "linear" else high
+        margin = 0.03 * (high - low) or 1
+        return low - margin, high + margin
+
+    def ticks(self, low: float, high: float) -> dict[float, str]:
+        """Labels by position: decades for a stain, and round numbers for the rest."""
+        if self.function in ("linear", "none"):
+            unit = 10 ** np.floor(np.log10((high - low) * self.top / 5))
+            step = next(n * unit for n in (1, 2, 5, 10) if (high - low) * self.top / n / unit <= 6)
+            values = np.arange(np.ceil(low * self.top / step), high * self.top / step) * step
+            return {float(v / self.top): _thousands(v + 0.0) for v in values}
+        ticks = {float(self(np.zeros(1, np.float32))[0]): "0"}
+        for sign, prefix in ((1, ""), (-1, "−")):
+            for power in range(11):
+                at = float(self(np.array([sign * 10.0**power], np.float32))[0])
+                if low < at < high and min(abs(at - other) for other in ticks) > 0.09:
+                    ticks[at] = f"{prefix}10{str(power).translate(RAISED)}"
+        return ticks
+
+
+def _thousands(value: float) -> str:
+    size, letter = (1e6, "M") if abs(value) >= 1e6 else (1e3, "K") if abs(value) >= 1e4 else (1, "")
+    return f"{value / size:.6g}{letter}"
+
+
+def scale_for(kind: Kind, top: float, transform: Transform) -> Scale:
+    if transform == "none" or kind in ("time", "bookkeeping"):
+        return Scale("none")
+    if kind == "mass" or transform == "mass":
+        return Scale("arcsinh", MASS_TOP)
+    return Scale("linear" if kind == "scatter" else transform, top)
+
+
+def share_of_range(scaled: float) -> float:
+    """The linear value at a height on the arcsinh scale, over the top of the range."""
+    return float(np.sinh(scaled * np.arcsinh(TOP_PER_COFACTOR)) / TOP_PER_COFACTOR)
+
+
+def is_instrument_range(top: float) -> bool:
+    """A power of two or a round number. Programs that save events often state their maximum."""
+    binary = abs(top - 2 ** round(np.log2(top))) <= 1
+    return binary or float(f"{top:.2g}") in (top, top + 1)
+
+
+def assumed_range(linear: NDArray) -> float:
+    """The least usual range that holds the values, allowing for compensation's overshoot."""
+    highest = max(map(bulk_maximum, linear), default=0)
+    return next((top for top in USUAL_RANGES if highest <= 1.25 * top), USUAL_RANGES[-1])
+
+
+def bulk_maximum(values: NDArray) -> float:
+    """The size that all but a thousandth of the finite values stay under."""
+    sizes = np.abs(values[np.isfinite(values)])
+    rank = int(0.999 * len(sizes))
+    return float(np.partition(sizes, rank)[rank]) if len(sizes) else 0
+
+
+def looks_final(stains: NDArray, stated_top: float | None) -> bool:
+    """Whether stored values (channels by events) have plainly been transformed already."""
+    finite = stains[np.isfinite(stains)]
+    if not finite.size:
+        return False
+    if np.array_equal(finite, finite.round()):  # channel numbers, as WinMDI writes them
+        return stated_top is None and finite.min() >= 0 and finite.max() <= CHANNEL_NUMBERS
+    dim_on_a_short_range = stated_top is not None and FINAL_BELOW < stated_top <= CHANNEL_NUMBERS
+    return not dim_on_a_short_range and all(bulk_maximum(row) < FINAL_BELOW for row in stains)

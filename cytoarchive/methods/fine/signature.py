@@ -1,0 +1,72 @@
+"""Divergence as an inner product, which gives a whole row of the matrix at once.
+
+Over a codebook of centres, a signature is w, the share of a sample's events nearest each, and ℓ,
+its log density at each. The symmetric divergence is about (wᵢ - wⱼ)·(ℓᵢ - ℓⱼ).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.methods.fine.density import Density, Space
+from cytoarchive.methods.fine.sketch import Sketch
+from cytoarchive.methods.numerics.kernel import nearest
+from cytoarchive.methods.numerics.kmeans import quantise
+
+CODEBOOK_SIZE = 256
+CODEBOOK_POINTS = 30_000
+CODEBOOK_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Signatures:
+    shares: NDArray  # (samples, centres)
+    logs: NDArray  # (samples, centres)
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def __getitem__(self, rows: slice | list[int] | NDArray) -> "Signatures":
+        return Signatures(self.shares[rows], self.logs[rows])
+
+    @cached_property
+    def _own(self) -> NDArray:
+        return np.einsum("ij,ij->i", self.shares, self.logs)
+
+    def estimates(self, others: "Signatures") -> NDArray:
+        """The divergence of each of these (rows) from each of the others (columns)."""
+        crossed = self.shares @ others.logs.T + self.logs @ others.shares.T
+        return np.maximum(self._own[:, None] + others._own - crossed, 0)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Signatures"]) -> "Signatures":
+        return cls(np.vstack([p.shares for p in parts]), np.vstack([p.logs for p in parts]))
+
+
+def fit_codebook(sketches: Sequence[Sketch], unit: NDArray) -> NDArray:
+    """k-means centres for the samples together. Rare regions count by their sketches' points."""
+    rng = np.random.default_rng(0)
+    points = np.concatenate([s.probes.points[s.probes.weights > 0] for s in sketches])
+    points = points[rng.permutation(len(points))[:CODEBOOK_POINTS]]
+    return quantise(points, CODEBOOK_SIZE, unit, rng, CODEBOOK_ROUNDS).points
+
+
+def signature(density: Density, codebook: NDArray, space: Space) -> tuple[Signatures, float]:
+    """A sample's signature, and its events' mean squared distance from the codebook."""
+    centre, squared = nearest(density.probes.points, codebook, space.unit)
+    shares = np.bincount(centre, density.probes.weights, len(codebook))
+    logs = density.log_at(codebook) - np.log(space.floor)  # small numbers keep float32's digits
+    misfit = float(density.sketch.probes.weights @ squared)
+    return Signatures(np.array([shares], np.float32), np.array([logs], np.float32)), misfit
+
+
+def carried_over(shares: NDArray, codebook: NDArray, space: Space) -> Signatures:
+    """Rough signatures from shares alone, for another space or fewer channels than their own."""
+    scaled = codebook / space.unit
+    squares = ((scaled[:, None] - scaled) ** 2).sum(axis=2)
+    kernel = np.exp(-0.5 * (squares / space.width**2).clip(max=50)) / space.width ** len(space.unit)
+    shares = shares / shares.sum(axis=1, keepdims=True)
+    return Signatures(shares, np.log1p(shares @ (kernel / space.floor).astype(np.float32)))

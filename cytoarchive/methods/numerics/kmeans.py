@@ -1,0 +1,46 @@
+"""Replace many points by a few weighted ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.methods.numerics.kernel import nearest
+
+ROUNDS = 2  # of Lloyd's algorithm; more did not bring divergences nearer those of all events
+LIMIT = 1e12  # keeps the squares of wild values within float32
+
+
+@dataclass(frozen=True)
+class Cloud:
+    points: NDArray  # (n, d)
+    weights: NDArray  # (n,), summing to 1
+
+    def marginal(self, channels: list[int]) -> "Cloud":
+        return Cloud(self.points[:, channels], self.weights)
+
+    def variance(self) -> NDArray:
+        deviations = self.points - self.weights.astype(float) @ self.points
+        return self.weights @ deviations**2
+
+    def magnitude(self) -> NDArray:
+        """Each channel's mean distance from zero; never zero itself."""
+        return np.maximum(self.weights.astype(float) @ np.abs(self.points), 1 / LIMIT)
+
+
+def quantise(
+    points: NDArray, size: int, unit: NDArray, rng: np.random.Generator, rounds: int = ROUNDS
+) -> Cloud:
+    """k-means. Half the seeds are drawn far from the others, so small populations get centres."""
+    if len(points) <= size:
+        return Cloud(points, np.full(len(points), 1 / len(points)))
+    centres = points[rng.choice(len(points), size // 2, replace=False)]
+    remoteness = nearest(points, centres, unit)[1] / rng.exponential(size=len(points))
+    centres = np.vstack([centres, points[np.argsort(-remoteness)[: size // 2]]])
+    channels = np.ascontiguousarray(points.T, float)
+    for _ in range(rounds):
+        member = nearest(points, centres, unit)[0].astype(np.intp)
+        counts = np.bincount(member, minlength=size)
+        sums = np.column_stack([np.bincount(member, values, size) for values in channels])
+        centres = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres)
+    return Cloud(centres.astype(np.float32), counts / len(points))

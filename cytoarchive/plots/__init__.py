@@ -1,0 +1,1 @@
+"""Draw results. Nothing here reads an archive."""

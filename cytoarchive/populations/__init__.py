@@ -1,0 +1,1 @@
+"""Import, define, train, apply and evaluate gates."""

@@ -1,0 +1,1 @@
+"""From a file's stored values to named, compensated and scaled events."""

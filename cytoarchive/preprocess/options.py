@@ -1,0 +1,70 @@
+"""A user's choices for one sample. With the original and the marker rules, they give its events."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from cytoarchive.errors import InputError, unknown
+from cytoarchive.methods.cytometry.compensation import Spillover
+from cytoarchive.methods.cytometry.detectors import fold
+from cytoarchive.methods.cytometry.markers import RESERVED, canonical
+from cytoarchive.methods.cytometry.quality import Role
+
+TransformChoice = Literal["auto", "arcsinh", "logicle", "none"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    transform: TransformChoice = "auto"
+    spillover: Spillover | Literal["file", "none"] = "file"
+    range: float | None = None  # the top of the linear values, in place of the file's
+    role: Role | None = None  # None: tell by the tube's name and events
+    markers: dict[str, str] = field(default_factory=dict)  # before the archive's rules
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Recipe":
+        fields = json.loads(text)
+        if isinstance(matrix := fields["spillover"], dict):
+            fields["spillover"] = Spillover(
+                tuple(matrix["names"]), tuple(map(tuple, matrix["rows"]))
+            )
+        return cls(**fields)
+
+
+def choices(
+    transform: str | None = None,
+    spillover: str | PathLike[str] | None = None,
+    range: float | None = None,
+    role: str | None = None,
+    markers: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """The options that a user gave, checked, as fields of a Recipe."""
+    for what, value, kind in (("transform", transform, TransformChoice), ("role", role, Role)):
+        if value is not None and value not in get_args(kind):
+            raise unknown(what, value, get_args(kind))
+    if range is not None and not (math.isfinite(range) and 1e-6 < range < 1e20):
+        raise InputError(f"the range must be a positive number, not {range}")
+    given: dict[str, Any] = {"transform": transform, "range": range, "role": role}
+    given["markers"] = marker_rules(markers) if markers else None
+    if spillover in (None, "file", "none"):
+        given["spillover"] = spillover
+    elif spillover is not None:
+        from cytoarchive.formats.spillover import read_spillover
+
+        given["spillover"] = read_spillover(Path(spillover))
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def marker_rules(names: Mapping[str, str]) -> dict[str, str]:
+    """From labels or detectors to markers, as a user typed them."""
+    rules = {fold(spelling): canonical(marker or "") for spelling, marker in names.items()}
+    if clash := [marker for marker in rules.values() if marker.lower() in RESERVED]:
+        raise InputError(f"`events` has its own column '{clash[0].lower()}'; choose another name")
+    return rules

@@ -1,0 +1,225 @@
+"""Decide how a data set is treated: its markers, its compensation and its scale."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytoarchive.errors import InputError, listed
+from cytoarchive.formats import spillover
+from cytoarchive.formats.keywords import STATE
+from cytoarchive.methods.classif1.features import POSITIVE_FROM, final_top, quadrant_statistics
+from cytoarchive.methods.cytometry import transforms
+from cytoarchive.methods.cytometry.channels import Channel, linearise
+from cytoarchive.methods.cytometry.compensation import Compensation, Spillover, compensation
+from cytoarchive.methods.cytometry.markers import SCATTER, Naming, Rules, name_channels
+from cytoarchive.methods.cytometry.transforms import Scale, Transform
+from cytoarchive.methods.fine.sketch import MIN_EVENTS, Sketch, sketch
+from cytoarchive.preprocess.options import Recipe
+from cytoarchive.preprocess.raw import Survey
+
+BY_DETECTOR = "no marker is named, so channels are matched by detector; `markers` can name them"
+FINAL = "the values look transformed already, and are kept as they are (transform: none)"
+OVERSHOOT = 4  # times the stated range; past it, the statement is wrong
+
+
+@dataclass(frozen=True)
+class Tube:
+    survey: Survey
+    channels: list[Channel]
+    naming: Naming
+    transform: Transform
+    compensation: Compensation
+    scales: list[Scale]
+    subsample: NDArray  # compensated and linear, as channels by events
+    notes: list[str]
+
+    @property
+    def markers(self) -> list[str]:
+        return list(self.naming.compared)
+
+    def chunks(self) -> Iterator[NDArray]:
+        """Runs of compensated, linear values, as channels by events."""
+        return (_linear(chunk, self.channels, self.compensation) for chunk in self.survey.chunks())
+
+    def has(self, names: Iterable[str]) -> bool:
+        return all(name.lower() in self._positions for name in names)
+
+    def scaled(self, linear: NDArray, names: Iterable[str]) -> NDArray:
+        """Some markers or channels on the common scale, as events by channels."""
+        at = (self._positions[name.lower()] for name in names)
+        return np.column_stack([self.scales[i](linear[i]) for i in at])
+
+    def sketch(self, linear: NDArray) -> Sketch | None:
+        return (
+            sketch(self.scaled(linear, self.markers), int(self.survey.key, 16))
+            if self.markers
+            else None
+        )
+
+    def features(self) -> dict[str, float]:
+        """Quadrant statistics of the subsample. Intensities are in percent of the range."""
+        at = self.naming.compared
+        linear = self.subsample[:, np.isfinite(self.subsample[list(at.values())]).all(axis=0)]
+        stains = [marker for marker in at if marker not in SCATTER]
+        if not stains or linear.shape[1] < MIN_EVENTS:
+            return {}
+        final = self.transform == "none"
+        levels = {
+            m: linear[i] * np.float32(1 if final else 100 / self.scales[i].top)
+            for m, i in at.items()
+        }
+        own = np.array([levels.pop(marker) for marker in stains])
+        top = final_top(own) if final else 100
+        cut = top * (POSITIVE_FROM if final else transforms.share_of_range(POSITIVE_FROM))
+        found = quadrant_statistics(stains, own, own > cut, levels)
+        # The suffix also keeps them apart from a sheet's own `CD19+ %`.
+        scale = f"scale {top}" if final else "mass" if self.transform == "mass" else "events"
+        return {f"{name} ({scale})": value for name, value in found.items()}
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        columns = {name.column.lower(): i for i, name in enumerate(self.naming.names)}
+        return columns | {marker.lower(): i for marker, i in self.naming.compared.items()}
+
+
+def panel_id(markers: list[str]) -> str:
+    return hashlib.sha256("\n".join(markers).lower().encode()).hexdigest()[:8]
+
+
+def treat(survey: Survey, recipe: Recipe, rules: Rules) -> Tube:
+    notes = list(survey.data_set.notes)
+    channels = survey.channels
+    naming = name_channels(channels, rules, recipe.markers)
+    notes += [BY_DETECTOR] if naming.by_detector else []
+    if not naming.by_detector and name_channels(channels, {}).by_detector:
+        spare = [n.column for n in naming.names if n.kind == "fluorescence" and not n.compared_as]
+        notes += [f"these have no marker, and are not compared: {listed(spare)}"] if spare else []
+    transform = _transform(survey, naming, recipe, notes)
+    if transform == "none":
+        channels = [replace(channel, decades=0, gain=1) for channel in channels]
+    compensated = _compensation(survey, naming, recipe, transform, notes)
+    linear = _linear(survey.subsample, channels, compensated)
+    if STATE in survey.data_set.keywords and transform != "none" and not recipe.range:
+        tops = [channel.top or 1 for channel in channels]  # our own export states them truly
+    else:
+        tops = _tops(channels, naming, linear, recipe, transform, notes)
+    pairs = zip(naming.names, tops, strict=True)
+    scales = [transforms.scale_for(name.kind, top, transform) for name, top in pairs]
+    return Tube(survey, channels, naming, transform, compensated, scales, linear, notes)
+
+
+def looks_final(survey: Survey, recipe: Recipe, rules: Rules) -> bool:
+    naming = name_channels(survey.channels, rules, recipe.markers)
+    return _transform(survey, naming, recipe, []) == "none"
+
+
+def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation) -> NDArray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        linear = linearise(stored, channels)
+        compensated.apply(linear)
+    return linear
+
+
+def _stains(naming: Naming) -> list[int]:
+    return [i for i in naming.compared.values() if naming.names[i].kind != "scatter"]
+
+
+def _transform(survey: Survey, naming: Naming, recipe: Recipe, notes: list[str]) -> Transform:
+    stains = _stains(naming)
+    if recipe.transform == "none" or survey.data_set.keywords.get(STATE) == "final":
+        return "none"
+    if recipe.transform == "auto" and recipe.range is None and _is_final(survey, stains):
+        notes.append(FINAL)
+        return "none"
+    if any(naming.names[i].kind == "mass" for i in stains):
+        return "mass"
+    return "logicle" if recipe.transform == "logicle" else "arcsinh"
+
+
+def _is_final(survey: Survey, stains: list[int]) -> bool:
+    if STATE in survey.data_set.keywords:
+        return False
+    channels = [survey.channels[i] for i in stains]
+    top = max((channel.range for channel in channels if channel.range), default=None)
+    log = any(channel.decades for channel in channels)
+    return not log and transforms.looks_final(survey.subsample[stains], top)
+
+
+def _compensation(
+    survey: Survey, naming: Naming, recipe: Recipe, transform: Transform, notes: list[str]
+) -> Compensation:
+    channels, keywords = survey.channels, survey.data_set.keywords
+    if spillover.is_marked_compensated(survey.data_set, channels):
+        if isinstance(recipe.spillover, Spillover):
+            notes.append("the values are compensated already, so the given matrix is not applied")
+        return Compensation("already")
+    if isinstance(recipe.spillover, Spillover):
+        if gap := _gap(recipe.spillover, channels, _stains(naming)):
+            raise InputError(gap)
+        return compensation(recipe.spillover, channels, "supplied")
+    if recipe.spillover == "none":
+        return Compensation("off")
+    if transform == "none":
+        return Compensation("not needed")
+    if spillover.was_compensated_by_instrument(keywords, channels):
+        return Compensation("already")
+    if keywords.get(STATE) in ("identity", "not needed"):
+        return Compensation("not needed")
+    if survey.data_set.version is None and STATE not in keywords:  # tables are mostly compensated
+        return Compensation("unknown")
+    needed = transform != "mass" and len(_stains(naming)) > 1
+    try:
+        if matrix := spillover.spillover_in(keywords, channels):
+            applied = compensation(matrix, channels, "from file")
+            if applied.positions and (gap := _gap(matrix, channels, _stains(naming))):
+                notes.append(f"{gap}, left uncompensated")
+            return applied
+    except InputError as fault:
+        if needed:
+            notes.append(f"{fault}, so none is applied; `correct --spillover` can supply one")
+            return Compensation("unusable")
+    if needed:
+        notes.append("there is no spillover matrix; `correct --spillover` can supply one")
+    return Compensation("missing" if needed else "not needed")
+
+
+def _gap(matrix: Spillover, channels: list[Channel], stains: list[int]) -> str | None:
+    """A matrix may cover more detectors than a tube uses, but a misspelled name must not pass."""
+    positions = matrix.positions(channels)
+    absent = [name for name, at in zip(matrix.names, positions, strict=True) if at is None]
+    uncovered = [channels[i].name for i in stains if i not in positions]
+    gap = f"the spillover matrix names {listed(absent)}, where it has {listed(uncovered)}"
+    return gap if absent and uncovered else None
+
+
+def _tops(
+    channels: list[Channel],
+    naming: Naming,
+    linear: NDArray,
+    recipe: Recipe,
+    transform: Transform,
+    notes: list[str],
+) -> list[float]:
+    """The top of each channel's range: the user's, the file's where it is credible, or assumed."""
+    if transform in ("none", "mass"):
+        return [1] * len(channels)
+    if recipe.range:
+        return [recipe.range] * len(channels)
+    compared = list(naming.compared.values())
+    stated = [_stated_top(channel, row) for channel, row in zip(channels, linear, strict=True)]
+    unknown = [i for i in compared if stated[i] is None]
+    assumed = transforms.assumed_range(linear[unknown])
+    if unknown:
+        notes.append(f"the instrument's range is not stated; {assumed:,} is assumed (see --range)")
+    return [top or assumed for top in stated]
+
+
+def _stated_top(channel: Channel, linear: NDArray) -> float | None:
+    if channel.decades or not channel.top or not channel.range:
+        return channel.top
+    holds = transforms.bulk_maximum(linear[::16]) <= OVERSHOOT * channel.top
+    return channel.top if holds and transforms.is_instrument_range(channel.range) else None

@@ -1,0 +1,1 @@
+"""Find the nearest cases and phenotypes, and measure how well that works."""

@@ -1,0 +1,139 @@
+"""The routes that change the archive, and those that follow the changes."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, File, Form, HTTPException, Query, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from cytoarchive.errors import CytoarchiveError, InputError
+from cytoarchive.progress import Progress
+from cytoarchive.results import PartlyRefused, Report
+from cytoarchive.web.jobs import Job
+from cytoarchive.web.read_routes import Strict, Text
+from cytoarchive.web.service import Visit, Visitor, answer
+from cytoarchive.web.uploads import Uploads
+
+router = APIRouter(prefix="/api")
+
+MOST_WAITING = 50  # jobs
+Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the job to end.")]
+AS_A_JOB = {
+    202: {"model": Job, "description": "Still going; follow it at /api/jobs/{id}."},
+    400: {"description": "The job failed, or refused something; the rest is stored."},
+}
+
+
+class Polygon(Strict):
+    name: Text
+    channels: tuple[Text, Text]
+    corners: list[tuple[float, float]] = Field(description="On the common scale.")
+    parent: Text | None = None
+    sample_id: Text | None = Field(None, description="Without it: every sample, now and later.")
+
+
+@router.post("/add", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]
+async def add(
+    visit: Visitor,
+    files: Annotated[list[UploadFile], File()] = [],  # noqa: B006 - FastAPI copies it
+    cases: Annotated[UploadFile | None, File()] = None,
+    transform: Annotated[Literal["auto", "arcsinh", "logicle", "none"] | None, Form()] = None,
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Form()] = None,
+    wait: Wait = 60,
+) -> Response:
+    """Add files of events, with a case sheet or without; a sheet alone annotates."""
+    if not files and not cases:
+        raise InputError("no file was given")
+    with ExitStack() as on_failure:
+        uploads = on_failure.enter_context(closing(Uploads()))
+        paths = [await run_in_threadpool(uploads.save, file) for file in files]
+        sheet = await run_in_threadpool(uploads.save, cases) if cases else None
+        _check_room(visit)
+        on_failure.pop_all()
+
+    def work(progress: Progress) -> Report:
+        archive = visit.archive(progress)
+        with closing(uploads):
+            try:
+                if sheet and not paths:
+                    report = archive.annotate(sheet, date_order=date_order)
+                else:
+                    report = archive.add(
+                        paths, cases=sheet, transform=transform, date_order=date_order
+                    )
+            except PartlyRefused as refused:
+                report = refused.report
+            except CytoarchiveError as error:
+                raise type(error)(uploads.shown(str(error))) from None
+        outcomes = [
+            replace(o, source=uploads.shown(o.source), detail=o.detail and uploads.shown(o.detail))
+            for o in report.outcomes
+        ]
+        return Report(outcomes, [*map(uploads.shown, report.warnings)])
+
+    return await _job(visit, "Upload", work, wait)
+
+
+@router.post("/gates", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]
+async def draw_gate(visit: Visitor, gate: Polygon, wait: Wait = 60) -> Response:
+    """Keep a polygon as a population, which can then be searched in."""
+    samples = None if gate.sample_id is None else [gate.sample_id]
+
+    def work(progress: Progress) -> Report:
+        gates = visit.archive(progress).gates
+        return gates.draw(
+            gate.name, gate.channels, gate.corners, parent=gate.parent, samples=samples
+        )
+
+    _check_room(visit)
+    return await _job(visit, f"Gate {gate.name[:80]}", work, wait)
+
+
+@router.get("/jobs")
+async def jobs(visit: Visitor) -> Response:
+    """The latest first, each with only its refusals."""
+    latest = [*visit.service.jobs.by_id.values()][::-1]
+    return answer(
+        [
+            vars(job)
+            | {"outcomes": [vars(own) for own in job.outcomes if own.status == "refused"]}
+            | {"counts": Counter(own.status for own in job.outcomes)}
+            for job in latest
+        ]
+    )
+
+
+@router.get("/jobs/{id}", response_model=Job)
+async def job(visit: Visitor, id: int) -> Response:
+    if found := visit.service.jobs.by_id.get(id):
+        return answer(asdict(found))
+    raise HTTPException(404, f"there is no job {id}")
+
+
+@router.get("/watch")
+async def watch(visit: Visitor) -> Response:
+    """The watched folder: what waits, and what was refused and why. Null if none is watched."""
+    return answer(visit.service.watching and visit.service.watching.status())
+
+
+def _check_room(visit: Visit) -> None:
+    if visit.service.jobs.waiting >= MOST_WAITING:
+        raise HTTPException(429, f"{MOST_WAITING} changes are waiting already; try again later")
+
+
+async def _job(
+    visit: Visit, title: str, work: Callable[[Progress], Report], wait: float
+) -> Response:
+    job, future = visit.service.jobs.start(title, visit.user.name, work)
+    await asyncio.wait([asyncio.wrap_future(future)], timeout=wait)
+    if not future.done():
+        return answer(asdict(job), 202)
+    refusal = Report(job.outcomes, []).having("refused") and PartlyRefused(Report(job.outcomes, []))
+    if cause := job.error or refusal:
+        return answer(asdict(job) | {"detail": str(cause)}, 400)
+    return answer(asdict(job))

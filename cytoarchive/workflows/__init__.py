@@ -1,1 +1,0 @@
-"""What each command does, from files and catalog to files and catalog."""

@@ -1,1 +1,0 @@
-"""Train, read and share CLASSIF1 classifiers."""

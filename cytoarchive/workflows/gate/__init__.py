@@ -1,1 +1,0 @@
-"""Import, define, train and evaluate gates."""

@@ -1,1 +1,0 @@
-"""Keep the FINE indexes current."""

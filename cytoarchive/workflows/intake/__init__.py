@@ -1,1 +1,0 @@
-"""Bring files and sheets in."""

@@ -1,1 +1,0 @@
-"""The work on one sample, from its stored values to all that is derived from them."""

@@ -1,1 +1,0 @@
-"""Ask the archive: nearest cases, phenotypes, and how well that works."""

@@ -1,1 +1,0 @@
-"""Correct, export, erase, check and copy an archive."""

@@ -1,1 +1,0 @@
-"""A folder that feeds the archive."""
