@@ -97,11 +97,11 @@ class Archive:
         from cytoarchive.formats.sheet import read_sheet
         from cytoarchive.ingest.add import Job
         from cytoarchive.ingest.discover import discover
-        from cytoarchive.preprocess.options import Recipe, choices
+        from cytoarchive.preprocess.options import SampleOptions, choices
 
-        recipe = Recipe(**choices(transform, spillover, range))
+        options = SampleOptions(**choices(transform, spillover, range))
         sheet = read_sheet(Path(cases), date_order, decimal, worksheet) if cases else None
-        job = Job(discover(map(Path, _flat(paths))), sheet, recipe, group_by, self._progress)
+        job = Job(discover(map(Path, _flat(paths))), sheet, options, group_by, self._progress)
         return _complete(job.run(self._store(create=True)))
 
     def add_events(
@@ -480,10 +480,10 @@ class Gates(_CommandGroup):
         costs: Sequence[float] = (),
     ) -> Report:
         """Learn the labels, and gate every sample that has the channels, now and later."""
-        from cytoarchive.populations.gates import Syllabus, train
+        from cytoarchive.populations.gates import TrainingRequest, train
 
-        syllabus = Syllabus(labels, where, parent, as_list(channels), gammas, costs)
-        return train(self._store(), name, syllabus, self._progress)
+        request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
+        return train(self._store(), name, request, self._progress)
 
     def evaluate(
         self,
@@ -502,11 +502,11 @@ class Gates(_CommandGroup):
     ) -> GateEvaluation:
         """Hold out each patient in turn, or else the samples that `test` selects."""
         from cytoarchive.populations.evaluation import Trial
-        from cytoarchive.populations.gates import Syllabus
+        from cytoarchive.populations.gates import TrainingRequest
 
-        syllabus = Syllabus(labels, where, parent, as_list(channels), gammas, costs)
+        request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
         trial = Trial(test, splits, replicates, by_class, Path(plot) if plot else None)
-        return trial.run(self._store(), syllabus, self._progress)
+        return trial.run(self._store(), request, self._progress)
 
     def export(self, name: str, file: File) -> None:
         from cytoarchive.populations.gates import export

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from cytoarchive.methods.numerics.threads import Item, Result, spread
+from cytoarchive.methods.numerics.threads import Item, Result, parallel_map
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, out of how much
 
@@ -23,4 +23,4 @@ def tracked(
         progress(what, next(done), len(items))
         return result
 
-    return spread(step, items)
+    return parallel_map(step, items)

@@ -176,6 +176,8 @@ class Backup:
     files: int
     copied: int
     deleted: int
+    checked: int = 0  # files of the earlier copy that were read again
+    mended: int = 0  # of those, the damaged ones, which were copied again
 
 
 @dataclass(frozen=True)

@@ -18,21 +18,21 @@ with atheris.instrument_imports(include=["cytoarchive"]):
     from cytoarchive.formats.fcs import parse_fcs
     from cytoarchive.formats.keywords import acquisition
     from cytoarchive.methods.cytometry.cleanup import cleanup_rules
-    from cytoarchive.preprocess.options import Recipe
-    from cytoarchive.preprocess.raw import survey
-    from cytoarchive.preprocess.sample import treat
+    from cytoarchive.preprocess.options import SampleOptions
+    from cytoarchive.preprocess.raw import scan
+    from cytoarchive.preprocess.sample import preprocess
 
 
 def read(file: bytes) -> None:
     with suppress(InputError):
         for data_set in lmd.samples(parse_fcs(file)):
             acquisition(data_set.keywords)
-            tube = treat(survey(data_set), Recipe(), {})
+            tube = preprocess(scan(data_set), SampleOptions(), {})
             cleanup_rules(tube.subsample, tube.naming, tube.scales)
             assert sum(chunk.shape[1] for chunk in tube.chunks()) == data_set.n_events
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
-    atheris.Setup(sys.argv, read)
+    atheris.Definitions(sys.argv, read)
     atheris.Fuzz()

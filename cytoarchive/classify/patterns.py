@@ -55,7 +55,7 @@ def show(store: Store, name: str, case: str | None, picture: Path | None) -> lis
 
 
 def export(store: Store, name: str, path: Path) -> None:
-    with store.changing() as change, change.commit() as db, reading(path):
+    with store.writing() as change, change.commit() as db, reading(path):
         name, classifier = named(db, name)
         if path.suffix.lower() != ".json":
             raise InputError("a classifier is written as .json")

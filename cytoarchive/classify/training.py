@@ -40,7 +40,7 @@ class Learner:
     def train(self, store: Store, name: str, group: Group, progress: Progress) -> Training:
         if self.most < 1 or not all(0 < level < 50 for level in self.levels):
             raise InputError("a percentile lies between 0 and 50, and at least one column is kept")
-        with store.changing() as change, serial_blas():
+        with store.writing() as change, serial_blas():
             warnings: list[str] = []
             names, cases = group.cases(store, warnings)
             if not 2 <= len(names) <= MOST_CLASSES or TIED in names:
@@ -111,7 +111,7 @@ class Learner:
 def import_classifier(store: Store, path: Path, name: str | None, group: Group) -> list[str]:
     """Only the reference cases are used, so the archive needs no case of the disease."""
     theirs = read_classifier(path)
-    with store.changing() as change:
+    with store.writing() as change:
         reference = Group(
             group.label, group.reference or theirs.classes[0], group.where, group.reference_where
         )
@@ -130,7 +130,7 @@ def import_classifier(store: Store, path: Path, name: str | None, group: Group) 
 
 
 def drop(store: Store, name: str) -> None:
-    with store.changing() as change, change.commit() as db:
+    with store.writing() as change, change.commit() as db:
         change.log("classifier", field=name, old=_delete(db, named(db, name)[0]))
 
 

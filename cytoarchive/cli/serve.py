@@ -34,17 +34,17 @@ def serve(
     max_rows: Annotated[int, limit("Of one result.", "N")] = 100_000,
 ) -> None:
     """Serve the web pages and the HTTP API, and watch a folder."""
-    from cytoarchive.preprocess.options import Recipe, choices
+    from cytoarchive.preprocess.options import SampleOptions, choices
     from cytoarchive.store.store import Limits
     from cytoarchive.web import app
     from cytoarchive.web.access import Users
 
     users = Users.read(tokens) if tokens else Users.fresh()
-    limits, recipe = (
+    limits, options = (
         Limits(max_seconds, max_memory, max_rows),
-        Recipe(**choices(transform, spillover)),
+        SampleOptions(**choices(transform, spillover)),
     )
-    settings = app.Settings(users, limits, max_upload, hosts or (), watch, recipe, date_order)
+    settings = app.Settings(users, limits, max_upload, hosts or (), watch, options, date_order)
 
     def ready(address: str) -> None:
         print(f"{address}?token={users.everyone[0].token}", flush=True)

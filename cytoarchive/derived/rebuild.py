@@ -16,16 +16,21 @@ from cytoarchive.errors import DamageError, InputError, listed, reading
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.index.updates import plan_updates
 from cytoarchive.methods.numerics.threads import serial_blas
-from cytoarchive.populations.training import School, digest
-from cytoarchive.preprocess.archived import Archived, load_archived
-from cytoarchive.preprocess.options import Recipe
+from cytoarchive.populations.training import GateTrainer, digest
+from cytoarchive.preprocess.archived import ArchivedSample, load_archived
+from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
-from cytoarchive.store.definitions import Setup, Trained, load_setup, save_setup
+from cytoarchive.store.definitions import (
+    Definitions,
+    TrainedGate,
+    load_definitions,
+    save_definitions,
+)
 from cytoarchive.store.indexes import Method
-from cytoarchive.store.sql import Db, among, column, literal
-from cytoarchive.store.staging import Workshop
+from cytoarchive.store.sql import Db, column, literal, sql_list
+from cytoarchive.store.staging import StagingArea
 from cytoarchive.store.store import Store
 from cytoarchive.workers import Workers
 
@@ -37,11 +42,11 @@ class Rebuild:
     store: Store
     change: Change
     progress: Progress
-    before: Setup
-    setup: Setup
+    before: Definitions
+    definitions: Definitions
     keys: set[str] = field(default_factory=set)  # the samples that the change touches
     leaving: set[str] = field(default_factory=set)  # samples that are being removed
-    revise: Callable[[Recipe], Recipe] = lambda recipe: recipe
+    revise: Callable[[SampleOptions], SampleOptions] = lambda options: options
     refit_with: Method | None = None
     subject: str | None = None  # the population that is defined or dropped; no other may be lost
     mending: bool = False  # a damaged sample is left as it is, since nothing else changes
@@ -58,7 +63,7 @@ class Rebuild:
             sample.stage(change)
         with change.catalog.opened() as db:
             change.release(derived_files(db, keys | self.leaving))
-            recipes = {old.key: old.recipe for old in load_archived(db, self.keys)}
+            all_options = {old.key: old.options for old in load_archived(db, self.keys)}
             self._check_populations(db, samples, derived)
         change.release(
             own.file for key in keys | self.leaving for own in self.before.labels.get(key, ())
@@ -70,12 +75,12 @@ class Rebuild:
         with change.commit(erase=erase) as db:
             delete_derived(db, keys | self.leaving)
             save_derived(db, derived)
-            save_setup(db, self.before, self.setup)
+            save_definitions(db, self.before, self.definitions)
             for update in updates:
                 update.save(db)
             for new in samples:
-                if (old := recipes.get(new.key, new.recipe)) != new.recipe:
-                    change.log("correct", key=new.key, old=old.to_json(), new=new.recipe.to_json())
+                if (old := all_options.get(new.key, new.options)) != new.options:
+                    change.log("correct", key=new.key, old=old.to_json(), new=new.options.to_json())
             change.log("rebuild", field="samples", new=len(samples))
             also(db)
         follow_batches(self.store, change, self.progress)
@@ -85,17 +90,19 @@ class Rebuild:
         left = [Outcome(id, "refused", id, str(error)) for id, error in damaged.items()]
         return Report([Outcome(id, "rebuilt", id) for id in ids] + left, warnings + change.warnings)
 
-    def set_gate(self, name: str, gate: Trained | None) -> None:
-        gates = {**self.setup.gates, name: gate}
-        self.setup = replace(self.setup, gates={n: own for n, own in gates.items() if own})
+    def set_gate(self, name: str, gate: TrainedGate | None) -> None:
+        gates = {**self.definitions.gates, name: gate}
+        self.definitions = replace(
+            self.definitions, gates={n: own for n, own in gates.items() if own}
+        )
         old = self.before.gates.get(name)
         self.change.log("gate", field=name, old=old and old.version, new=gate and gate.version)
 
     def _derive(
         self, keys: set[str]
-    ) -> tuple[list[Archived], list[Derived], dict[str, DamageError]]:
+    ) -> tuple[list[ArchivedSample], list[Derived], dict[str, DamageError]]:
         """The samples that could be derived, what that gave, and the faults of the others."""
-        again, samples = partial(_again, self.change, self.setup), self._samples(keys)
+        again, samples = partial(_again, self.change, self.definitions), self._samples(keys)
         results = Workers(self.store.scheduler).each(
             "Rebuilding samples", again, samples, self.progress, [self.change.folder]
         )
@@ -106,25 +113,30 @@ class Rebuild:
         sound = [sample for sample in samples if sample.sample_id not in damaged]
         return sound, [own for own in results if isinstance(own, Derived)], damaged
 
-    def _samples(self, keys: Iterable[str]) -> list[Archived]:
+    def _samples(self, keys: Iterable[str]) -> list[ArchivedSample]:
         with self.change.catalog.opened() as db:
             samples = load_archived(db, keys)
         return [
-            replace(s, recipe=self.revise(s.recipe)) if s.key in self.keys else s for s in samples
+            replace(s, options=self.revise(s.options)) if s.key in self.keys else s for s in samples
         ]
 
-    def _check_populations(self, db: Db, samples: list[Archived], derived: list[Derived]) -> None:
+    def _check_populations(
+        self, db: Db, samples: list[ArchivedSample], derived: list[Derived]
+    ) -> None:
         """A condition or gate that no longer finds its columns must not vanish unsaid."""
         now = {(own.key, row["name"]) for own in derived for row in own.rows["populations"]}
         query = f"""SELECT key, name FROM stored.populations
-            WHERE source IN ('SQL', 'SVM') AND key IN {among({own.key for own in derived})}"""
+            WHERE source IN ('SQL', 'SVM') AND key IN {sql_list({own.key for own in derived})}"""
         lost = sorted(
-            {name for _, name in set(db.execute(query).fetchall()) - now} & set(self.setup.kinds)
+            {name for _, name in set(db.execute(query).fetchall()) - now}
+            & set(self.definitions.kinds)
         )
         if self.subject and (others := [name for name in lost if name != self.subject]):
             raise InputError(f"{listed(others)} would no longer apply; drop or change that first")
-        if self.subject in self.setup.kinds:
-            wanted = {c.key for c in self.setup.conditions if c.name == self.subject} & self.keys
+        if self.subject in self.definitions.kinds:
+            wanted = {
+                c.key for c in self.definitions.conditions if c.name == self.subject
+            } & self.keys
             having = {key for key, name in now if name == self.subject}
             if wanted - having or not having:
                 ids = (
@@ -136,27 +148,30 @@ class Rebuild:
     def _retrain(self) -> None:
         """Until no gate changes, since one may learn from or work within another."""
         for _ in self.before.gates:
-            gates = self.setup.gates
+            gates = self.definitions.gates
             self._retrain_once()
-            if self.setup.gates is gates:
+            if self.definitions.gates is gates:
                 return
 
     def _retrain_once(self) -> None:
         """Each gate whose training events have changed or gone."""
-        for name, gate in list(self.setup.gates.items()):
+        for name, gate in list(self.definitions.gates.items()):
             before = self.before.gates.items()
-            upstream = any(self.setup.gates.get(n) is not old for n, old in before if n != name)
+            upstream = any(
+                self.definitions.gates.get(n) is not old for n, old in before if n != name
+            )
             if not gate.course or not (
                 upstream or set(gate.course.keys) & (self.keys | self.leaving)
             ):
                 continue
             course = replace(gate.course, keys=tuple(sorted(set(gate.course.keys) - self.leaving)))
-            school = School(self.change.folder, self.change.path, self.setup, course)
+            trainer = GateTrainer(self.change.folder, self.change.path, self.definitions, course)
             try:
-                lessons = school.lessons(self._samples(course.keys), self.progress)
+                lessons = trainer.lessons(self._samples(course.keys), self.progress)
                 if (inputs := digest(lessons)) != gate.inputs:
                     self.set_gate(
-                        name, Trained(name, gate.version + 1, school.train(lessons), course, inputs)
+                        name,
+                        TrainedGate(name, gate.version + 1, trainer.train(lessons), course, inputs),
                     )
                     self.warnings.append(
                         f"the gate {name} was trained again, as version {gate.version + 1}"
@@ -172,8 +187,8 @@ class Rebuild:
         """The samples that had a changed gate's results, or have its channels."""
         keys: set[str] = set()
         with self.change.catalog.opened() as db:
-            for name in {*self.before.gates, *self.setup.gates}:
-                if (gate := self.setup.gates.get(name)) is not self.before.gates.get(name):
+            for name in {*self.before.gates, *self.definitions.gates}:
+                if (gate := self.definitions.gates.get(name)) is not self.before.gates.get(name):
                     keys |= set(
                         column(
                             db, f"SELECT key FROM stored.populations WHERE name = {literal(name)}"
@@ -182,24 +197,26 @@ class Rebuild:
                     wanted = {channel.lower() for channel in gate.model.channels} if gate else set()
                     query = f"""
                         SELECT key FROM stored.channels, unnest([name, compared_as]) AS t(called)
-                        WHERE lower(called) IN {among(wanted)}
+                        WHERE lower(called) IN {sql_list(wanted)}
                         GROUP BY key HAVING count(DISTINCT lower(called)) = {len(wanted)}
                     """
                     keys |= set(column(db, query))
         return keys
 
 
-def _again(workshop: Workshop, setup: Setup, sample: Archived) -> Derived | DamageError:
+def _again(
+    staging: StagingArea, definitions: Definitions, sample: ArchivedSample
+) -> Derived | DamageError:
     try:
         with reading(f"sample {sample.sample_id}"):
-            return derive(workshop, sample.survey(workshop.folder), sample.recipe, setup)
+            return derive(staging, sample.scan(staging.folder), sample.options, definitions)
     except DamageError as error:
         return error
 
 
 @contextmanager
 def rebuilding(store: Store, progress: Progress) -> Iterator[Rebuild]:
-    with store.changing() as change, serial_blas():
+    with store.writing() as change, serial_blas():
         with store.reading() as db:
-            setup = load_setup(db)
-        yield Rebuild(store, change, progress, setup, setup)
+            definitions = load_definitions(db)
+        yield Rebuild(store, change, progress, definitions, definitions)

@@ -12,15 +12,15 @@ from cytoarchive.methods.cytometry import quality
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.fine.sketch import MIN_EVENTS
 from cytoarchive.populations.apply import Drawn, Populations, columns_of
-from cytoarchive.preprocess.options import Recipe
-from cytoarchive.preprocess.raw import SUBSAMPLE, Survey, fingerprint
-from cytoarchive.preprocess.sample import Tube, panel_id, treat
+from cytoarchive.preprocess.options import SampleOptions
+from cytoarchive.preprocess.raw import SUBSAMPLE, RawSample, fingerprint
+from cytoarchive.preprocess.sample import PreprocessedSample, panel_id, preprocess
 from cytoarchive.store.change import Change
-from cytoarchive.store.definitions import Setup
+from cytoarchive.store.definitions import Definitions
 from cytoarchive.store.indexes import ALL, Arrival, Scope
 from cytoarchive.store.parquet import Chunk, write_events
-from cytoarchive.store.sql import Db, among, column, insert
-from cytoarchive.store.staging import Workshop
+from cytoarchive.store.sql import Db, column, insert, sql_list
+from cytoarchive.store.staging import StagingArea
 
 TABLES = ("derived", "channels", "populations", "quadrants")
 Row = dict[str, Any]
@@ -40,11 +40,13 @@ class Derived:
                 change.stage(path, name)
 
 
-def derive(workshop: Workshop, survey: Survey, recipe: Recipe, setup: Setup) -> Derived:
-    tube, key = treat(survey, recipe, setup.rules), survey.key
-    role = recipe.role or _role(tube)
+def derive(
+    staging: StagingArea, raw: RawSample, options: SampleOptions, definitions: Definitions
+) -> Derived:
+    tube, key = preprocess(raw, options, definitions.rules), raw.key
+    role = options.role or _role(tube)
     populations = Populations(
-        tube, setup if role == "specimen" else replace(setup, gates={}), workshop.path
+        tube, definitions if role == "specimen" else replace(definitions, gates={}), staging.path
     )
     indexed = [step for step in populations.steps if step.source != "rule"]
     names = [name for step in indexed for name in population_names(step.name, step.classes)]
@@ -56,14 +58,14 @@ def derive(workshop: Workshop, survey: Survey, recipe: Recipe, setup: Setup) -> 
             finite.append(np.isfinite(frame.linear).all())
             yield columns_of(frame, tube)
 
-    write_events(path := workshop.scratch(".parquet"), chunks())
-    events_file, kept = workshop.keep(path, "events", key)
+    write_events(path := staging.scratch(".parquet"), chunks())
+    events_file, kept = staging.keep(path, "events", key)
     waiting, arrivals, notes = {events_file: kept}, [], list(tube.notes)
     subsamples = {ALL: tube.subsample} | {name: drawn.events(name) for name in names}
     for name, linear in subsamples.items() if role == "specimen" else ():
         if sketch := tube.sketch(linear):
-            np.save(path := workshop.scratch(".npy"), sketch.to_array())
-            file, kept = workshop.keep(path, "sketches", key)
+            np.save(path := staging.scratch(".npy"), sketch.to_array())
+            file, kept = staging.keep(path, "sketches", key)
             waiting[file] = kept
             scope = Scope(panel_id(tube.markers), tube.transform, name, tuple(tube.markers))
             arrivals.append(Arrival(scope, key, file))
@@ -76,7 +78,7 @@ def derive(workshop: Workshop, survey: Survey, recipe: Recipe, setup: Setup) -> 
     channels, features = _channel_rows(tube), tube.features()
     sample = _sample_row(tube, channels) | {"tube_role": role, "non_finite": non_finite}
     rows = {
-        "derived": [sample | {"recipe": recipe.to_json(), "events_file": events_file}],
+        "derived": [sample | {"recipe": options.to_json(), "events_file": events_file}],
         "channels": channels,
         "populations": counted,
         "quadrants": [{"features": [*features], "levels": [*features.values()]}]
@@ -94,21 +96,23 @@ def save_derived(db: Db, samples: list[Derived]) -> None:
 
 def delete_derived(db: Db, keys: set[str]) -> None:
     for table in TABLES:
-        db.execute(f"DELETE FROM stored.{table} WHERE key IN {among(keys)}")
+        db.execute(f"DELETE FROM stored.{table} WHERE key IN {sql_list(keys)}")
 
 
 def derived_files(db: Db, keys: set[str]) -> list[str]:
     tables = "SELECT key, events_file FROM stored.derived UNION ALL SELECT key, sketch_file"
-    return column(db, f"SELECT #2 FROM ({tables} FROM stored.members) WHERE key IN {among(keys)}")
+    return column(
+        db, f"SELECT #2 FROM ({tables} FROM stored.members) WHERE key IN {sql_list(keys)}"
+    )
 
 
-def with_role_of_file(recipe: Recipe, file_stem: str) -> Recipe:
+def with_role_of_file(options: SampleOptions, file_stem: str) -> SampleOptions:
     """A file's name may not be kept, so what it says of the tube goes into the recipe."""
-    return replace(recipe, role=recipe.role or quality.role_named([file_stem]))
+    return replace(options, role=options.role or quality.role_named([file_stem]))
 
 
-def _role(tube: Tube) -> quality.Role:
-    if named := quality.role_named(tube_names(tube.survey.data_set.keywords)):
+def _role(tube: PreprocessedSample) -> quality.Role:
+    if named := quality.role_named(tube_names(tube.raw.data_set.keywords)):
         return named
     forward = tube.naming.compared.get("FSC")
     if forward is None or not tube.naming.by_detector or tube.transform == "none":
@@ -116,7 +120,7 @@ def _role(tube: Tube) -> quality.Role:
     return "beads" if quality.looks_like_beads(tube.subsample[forward]) else "specimen"
 
 
-def _channel_rows(tube: Tube) -> list[Row]:
+def _channel_rows(tube: PreprocessedSample) -> list[Row]:
     spills = np.eye(len(tube.channels))
     at = tube.compensation.positions
     if at:
@@ -125,7 +129,7 @@ def _channel_rows(tube: Tube) -> list[Row]:
     for i, (channel, name) in enumerate(zip(tube.channels, tube.naming.names, strict=True)):
         scale = tube.scales[i]
         bounded = scale.function != "none" and name.kind != "mass"
-        piled = quality.saturated_share(tube.survey.subsample[i], channel) if bounded else None
+        piled = quality.saturated_share(tube.raw.subsample[i], channel) if bounded else None
         rows.append(
             {"position": i + 1, "detector": channel.name, "label": channel.label or None}
             | {"name": name.column, "kind": name.kind, "compared_as": name.compared_as}
@@ -139,8 +143,8 @@ def _channel_rows(tube: Tube) -> list[Row]:
     return rows
 
 
-def _sample_row(tube: Tube, channels: list[Row]) -> Row:
-    data_set = tube.survey.data_set
+def _sample_row(tube: PreprocessedSample, channels: list[Row]) -> Row:
+    data_set = tube.raw.data_set
     exported = fingerprint(tube.subsample, data_set.n_events)
     acquired = acquisition(data_set.keywords)
     clock = next((i for i, name in enumerate(tube.naming.names) if name.kind == "time"), None)
@@ -148,8 +152,8 @@ def _sample_row(tube: Tube, channels: list[Row]) -> Row:
     return {
         "panel_id": panel_id(tube.markers),
         "markers": tube.markers,
-        "setup": tube.survey.setup,
-        "fingerprint": None if exported == tube.survey.fingerprint else exported,
+        "setup": tube.raw.protocol,
+        "fingerprint": None if exported == tube.raw.fingerprint else exported,
         "n_events": data_set.n_events,
         "fcs_instrument": acquired.instrument,
         "fcs_serial": acquired.serial,

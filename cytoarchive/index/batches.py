@@ -9,7 +9,7 @@ from cytoarchive.results import Report
 from cytoarchive.store.change import Change
 from cytoarchive.store.indexes import Method
 from cytoarchive.store.query import columns, rows
-from cytoarchive.store.sql import among, insert, quoted, setting
+from cytoarchive.store.sql import insert, quoted, setting, sql_list
 from cytoarchive.store.store import Store
 
 MOST_BATCHES = 250
@@ -26,7 +26,7 @@ def correct_for(
     store: Store, name: str | None, reference: str | None, progress: Progress
 ) -> Report:
     """With no column, stop correcting."""
-    with store.changing() as change, serial_blas():
+    with store.writing() as change, serial_blas():
         name = name and one_of("column", name, columns(store, "cohort"))
         if name == "diagnosis":
             raise InputError("correcting for the diagnosis would erase the disease")
@@ -83,7 +83,7 @@ def _save(change: Change, batched: Batched, progress: Progress, settings: dict[s
     names = "key", "batch", "is_reference"
     new = [dict(zip(names, (k, *batched[k]), strict=True)) for k in sorted(changed) if k in batched]
     with change.commit() as db:
-        db.execute(f"DELETE FROM stored.batched WHERE key IN {among(changed)}")
+        db.execute(f"DELETE FROM stored.batched WHERE key IN {sql_list(changed)}")
         insert(db, "stored.batched", new)
         for update in updates:
             update.save(db)

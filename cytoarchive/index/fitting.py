@@ -21,7 +21,7 @@ from cytoarchive.methods.fine.density import Density, Space, pooled_sd, usual_ba
 from cytoarchive.methods.fine.rarity import Rarity
 from cytoarchive.methods.fine.signature import Signatures, fit_codebook, signature
 from cytoarchive.methods.fine.sketch import Sketch
-from cytoarchive.methods.numerics.threads import spread
+from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.store.indexes import (
     AUTO,
@@ -144,5 +144,5 @@ class Fitter:
             return Batches()
         target = sketches.pop(max(sketches, key=overall.__getitem__))
         unit = pooled_sd(target)
-        fitted = spread(lambda own: Correction.fit(own, target, unit), sketches.values())
+        fitted = parallel_map(lambda own: Correction.fit(own, target, unit), sketches.values())
         return Batches(dict(sizes), dict(zip(sketches, fitted, strict=True)))

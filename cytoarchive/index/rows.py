@@ -14,7 +14,7 @@ from cytoarchive.methods.fine.embedding import Map
 from cytoarchive.methods.fine.neighbors import Cells, least_ratio, shortlisted
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.store.indexes import Index, K, Members, Scope
-from cytoarchive.store.sql import Db, among, insert, literal, registered
+from cytoarchive.store.sql import Db, insert, literal, registered, sql_list
 
 MOST_ENTERED = 256  # lists that one arrival is tried in
 KNOWN_PAIRS = 500_000  # remembered, so that most are compared once and not twice
@@ -40,7 +40,7 @@ class Update:
             for table in ("indexes", "corrections", "members", "neighbors"):
                 db.execute(f"DELETE FROM stored.{table} WHERE {mine}")
         elif self.leaving:
-            gone = among(set(self.leaving))
+            gone = sql_list(set(self.leaving))
             db.execute(f"""
                 DELETE FROM stored.members WHERE {mine} AND key IN {gone};
                 DELETE FROM stored.neighbors

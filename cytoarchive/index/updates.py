@@ -22,7 +22,7 @@ from cytoarchive.store.indexes import (
     load_members,
     load_sketch,
 )
-from cytoarchive.store.sql import Db, among, literal
+from cytoarchive.store.sql import Db, literal, sql_list
 
 Place = tuple[str, str, str]  # an index's id, a sample's key and its sketch's file
 
@@ -58,7 +58,7 @@ def load_batched(db: Db) -> Batched:
 
 
 def _places(db: Db, keys: set[str]) -> set[Place]:
-    query = f"SELECT index_id, key, sketch_file FROM stored.members WHERE key IN {among(keys)}"
+    query = f"SELECT index_id, key, sketch_file FROM stored.members WHERE key IN {sql_list(keys)}"
     return set(db.execute(query).fetchall()) if keys else set()
 
 
@@ -117,7 +117,7 @@ def _reach(db: Db, scope: Scope, leaving: set[str]) -> dict[str, float | None]:
     """The divergence of each full list's last neighbour; None for a list that loses one."""
     return dict(
         db.execute(f"""
-            SELECT key, CASE WHEN bool_or(neighbor_key IN {among(leaving)}) THEN NULL
+            SELECT key, CASE WHEN bool_or(neighbor_key IN {sql_list(leaving)}) THEN NULL
                 WHEN count(*) < {K} THEN 'inf'::DOUBLE ELSE max(divergence) END
             FROM stored.neighbors WHERE index_id = {literal(scope.id)} GROUP BY key
         """).fetchall()

@@ -13,13 +13,13 @@ from cytoarchive.ingest import annotate
 from cytoarchive.ingest.discover import Found, Names, ambiguous, file_beside
 from cytoarchive.ingest.identity import Batch, Register
 from cytoarchive.ingest.regroup import regroup
-from cytoarchive.ingest.taking import Intake, Taken
+from cytoarchive.ingest.taking import Intake, ReadFile
 from cytoarchive.methods.numerics.threads import serial_blas
-from cytoarchive.preprocess.options import Recipe
+from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
-from cytoarchive.store.definitions import Setup, load_setup
+from cytoarchive.store.definitions import Definitions, load_definitions
 from cytoarchive.store.metadata import CASES, ensure_rows
 from cytoarchive.store.sql import insert, setting
 from cytoarchive.store.store import Store
@@ -35,7 +35,7 @@ class Job:
 
     files: list[Found]
     sheet: Sheet | None
-    recipe: Recipe
+    options: SampleOptions
     group_by: str | None
     progress: Progress
     outcomes: list[Outcome] = field(default_factory=list)
@@ -47,22 +47,22 @@ class Job:
             self.files = [
                 replace(f, path=f.path.absolute(), root=f.root.absolute()) for f in self.files
             ]
-        with store.changing() as change, serial_blas():
+        with store.writing() as change, serial_blas():
             with store.reading() as db:
-                names, setup = Names(setting(db, "secret") or ""), load_setup(db)
+                names, definitions = Names(setting(db, "secret") or ""), load_definitions(db)
                 tube_columns = annotate.check_sheet(db, self.sheet) if self.sheet else set()
             digests = [names.of_file(found) for found in self.files]
             rows_of, fileless = self._match(names, digests)
             start = 0
             while True:
                 end = min(start + min(max(start, BATCH), LARGEST_BATCH), len(self.files))
-                batch = self._take(store, change, setup, range(start, end), digests, rows_of)
+                batch = self._take(store, change, definitions, range(start, end), digests, rows_of)
                 self._commit(change, batch, fileless * (end == len(self.files)), tube_columns)
                 if (start := end) == len(self.files):
                     break
             follow_batches(store, change, self.progress)
         self.warnings += change.warnings
-        if self.recipe != Recipe() and any(o.status == "present" for o in self.outcomes):
+        if self.options != SampleOptions() and any(o.status == "present" for o in self.outcomes):
             self.warnings.append("options apply to new samples only; `correct` changes the others")
         own = self.sheet.warnings if self.sheet else []
         return Report(self.outcomes, own + grouped(self.notes) + list(dict.fromkeys(self.warnings)))
@@ -71,7 +71,7 @@ class Job:
         self,
         store: Store,
         change: Change,
-        setup: Setup,
+        definitions: Definitions,
         positions: range,
         digests: list[list[str]],
         rows_of: list[list[int]],
@@ -83,7 +83,7 @@ class Job:
             register, batch = Register(db, self.sheet), Batch()
         keyword = self.group_by and self.group_by.strip().upper()
         known = register.originals, set(register.samples), register.exported
-        intake = Intake(change, self.recipe, setup, keyword, *known)
+        intake = Intake(change, self.options, definitions, keyword, *known)
         some = [(self.files[i], bool(rows_of[i])) for i in positions]
         shared = [store.folder, *(found.path for found, _ in some[:1])]
         each = Workers(store.scheduler).each("Reading files", intake.take, some, progress, shared)
@@ -116,7 +116,7 @@ class Job:
         self,
         change: Change,
         register: Register,
-        taken: Taken,
+        taken: ReadFile,
         digests: list[str],
         rows: list[int],
         batch: Batch,

@@ -37,7 +37,7 @@ Veto = Callable[[Db, Sheet, list[Link]], dict[int, Outcome]]  # the rows to refu
 
 
 def annotate(store: Store, sheet: Sheet, progress: Progress, veto: Veto | None = None) -> Report:
-    with store.changing() as change:
+    with store.writing() as change:
         with store.reading() as db:
             tube_columns = check_sheet(db, sheet)
             links, outcomes = _link(db, sheet)

@@ -8,7 +8,7 @@ from cytoarchive.derived.sample import Derived
 from cytoarchive.errors import InputError, printable
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.ingest.annotate import Link, numbered
-from cytoarchive.ingest.taking import Part, Taken
+from cytoarchive.ingest.taking import Part, ReadFile
 from cytoarchive.results import Outcome, Status
 from cytoarchive.store.audit import now
 from cytoarchive.store.sql import Db, records
@@ -67,7 +67,9 @@ class Register:
                 s for s, f in zip(sheet.ids["sample_id"], sheet.ids["file"], strict=True) if f
             }
 
-    def enter(self, taken: Taken, names: list[str], rows: list[int], batch: Batch) -> list[Outcome]:
+    def enter(
+        self, taken: ReadFile, names: list[str], rows: list[int], batch: Batch
+    ) -> list[Outcome]:
         """Put a file's samples in the batch, all or none. `rows` are its rows of the sheet."""
         given = {what: self._given(rows, what) for what in ("sample_id", *SETTLED)}
         ids = [numbered(given["sample_id"], p.position, len(taken.parts)) for p in taken.parts]
@@ -101,7 +103,7 @@ class Register:
             )
         return outcomes
 
-    def _status(self, part: Part, taken: Taken, path: str) -> Status:
+    def _status(self, part: Part, taken: ReadFile, path: str) -> Status:
         if part.key not in self.samples:
             return "added"
         archived = (
@@ -136,7 +138,7 @@ class Register:
 
     def _new(
         self,
-        taken: Taken,
+        taken: ReadFile,
         part: Part,
         sample_id: str | None,
         given: dict[str, str | None],
@@ -175,7 +177,7 @@ class Register:
         return self.sheet.columns[what].values[row] if what in self.sheet.columns else None
 
 
-def _suffix(taken: Taken) -> str:
+def _suffix(taken: ReadFile) -> str:
     """A suffix is kept for export, unless it is long enough to be part of a name."""
     suffix = taken.found.path.suffix
     return suffix if suffix[1:].isalnum() and (len(suffix) <= 4 or suffix == ".parquet") else ""

@@ -4,13 +4,13 @@ from cytoarchive.errors import InputError, listed
 from cytoarchive.formats.columns import CLEAR, Column
 from cytoarchive.store.change import Change
 from cytoarchive.store.metadata import CASES, ensure_rows, update
-from cytoarchive.store.sql import Db, among, column, records, registered, types
+from cytoarchive.store.sql import Db, column, records, registered, sql_list, types
 
 
 def rename(change: Change, db: Db, ids: dict[str, str]) -> dict[str, str]:
     """From keys to new sample ids. Returns those whose case bore the old id, and should follow."""
     before = _set(db, "sample_id", ids)
-    db.execute(f"UPDATE stored.samples SET file_name = NULL WHERE key IN {among(set(before))}")
+    db.execute(f"UPDATE stored.samples SET file_name = NULL WHERE key IN {sql_list(set(before))}")
     twice = column(db, "SELECT sample_id FROM stored.samples GROUP BY ALL HAVING count(*) > 1")
     if twice:
         raise InputError(f"sample_id {listed(twice)} belongs to another sample")
@@ -60,7 +60,7 @@ def regroup(
 
 def _keep_patients(change: Change, db: Db, parted: dict[str, set[str]]) -> list[str]:
     """A case that is split from another is still the same person's."""
-    query = f"SELECT case_id, patient_id FROM stored.cases WHERE case_id IN {among(set(parted))}"
+    query = f"SELECT case_id, patient_id FROM stored.cases WHERE case_id IN {sql_list(set(parted))}"
     patients = {new: p for old, p in db.execute(query).fetchall() for new in parted[old] if p}
     values = list(patients.values())
     update(change, db, CASES, list(patients), {"patient_id": Column("VARCHAR", values, values)})
@@ -73,7 +73,7 @@ def _keep_patients(change: Change, db: Db, parted: dict[str, set[str]]) -> list[
 def _set(db: Db, field: str, values: dict[str, str]) -> dict[str, str]:
     """Set a field of samples by key, and return the old values of those that changed."""
     query = (
-        f"SELECT key, {field} FROM stored.samples WHERE key IN {among(set(values))} ORDER BY key"
+        f"SELECT key, {field} FROM stored.samples WHERE key IN {sql_list(set(values))} ORDER BY key"
     )
     before = {key: old for key, old in db.execute(query).fetchall() if old != values[key]}
     if before:
@@ -89,7 +89,7 @@ def _merge_values(
     groups = {new: [new] for new in sorted(merges.values())}
     for old, new in merges.items():
         groups[new].append(old)
-    rows = records(db, f"FROM stored.cases WHERE case_id IN {among({*merges, *groups})}")
+    rows = records(db, f"FROM stored.cases WHERE case_id IN {sql_list({*merges, *groups})}")
     stored = {row["case_id"]: row for row in rows}
     columns, dropped = {}, set()
     for name, kind in list(types(db, CASES.name).items())[1:]:

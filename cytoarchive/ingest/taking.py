@@ -11,11 +11,11 @@ from cytoarchive.formats.keywords import STATE
 from cytoarchive.formats.sheet import as_id
 from cytoarchive.formats.sources import holds_events, open_samples
 from cytoarchive.ingest.discover import Found
-from cytoarchive.preprocess.options import Recipe
-from cytoarchive.preprocess.raw import survey
+from cytoarchive.preprocess.options import SampleOptions
+from cytoarchive.preprocess.raw import scan
 from cytoarchive.store import files
-from cytoarchive.store.definitions import Setup
-from cytoarchive.store.staging import Workshop
+from cytoarchive.store.definitions import Definitions
+from cytoarchive.store.staging import StagingArea
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Taken:
+class ReadFile:
     found: Found
     original: str = ""
     copy: Path | None = None  # None if the archive has these bytes
@@ -39,15 +39,15 @@ class Taken:
 
 @dataclass(frozen=True)
 class Intake:
-    workshop: Workshop
-    recipe: Recipe
-    setup: Setup
+    staging: StagingArea
+    options: SampleOptions
+    definitions: Definitions
     group_by: str | None
     originals: Mapping[str, list[tuple[int, str]]]  # archived files' positions and keys
     keys: Collection[str]  # of archived samples
     exported: Mapping[str, str]  # their keys, by the fingerprints of their exports
 
-    def take(self, file: tuple[Found, bool]) -> Taken:
+    def take(self, file: tuple[Found, bool]) -> ReadFile:
         """A fault of the file is returned; a fault of the archive's disk is raised."""
         found, listed_in_sheet = file
         path = found.path
@@ -55,37 +55,43 @@ class Intake:
             if found.error:
                 raise InputError(found.error)
             if not (found.named or listed_in_sheet or holds_events(path)):
-                return Taken(found)
+                return ReadFile(found)
             if not path.is_file():
                 raise InputError("it is not a file")
             before = _state(path)
             data_sets = open_samples(path)
             original = files.original_name(files.sha256(path))
         except (InputError, OSError) as error:
-            return Taken(found, refusal=getattr(error, "strerror", None) or str(error))
+            return ReadFile(found, refusal=getattr(error, "strerror", None) or str(error))
         groups = [as_id(d.keywords.get(self.group_by or "", "")) for d in data_sets]
         known = self.originals.get(original, [])
-        if len(known) == len(data_sets) and not files.fault(self.workshop.folder, original):
-            return Taken(found, original, None, [Part(i, key, None, groups[i]) for i, key in known])
-        recipe, parts = with_role_of_file(self.recipe, path.stem), []
+        if len(known) == len(data_sets) and not files.fault(self.staging.folder, original):
+            return ReadFile(
+                found, original, None, [Part(i, key, None, groups[i]) for i, key in known]
+            )
+        options, parts = with_role_of_file(self.options, path.stem), []
         try:
             for position, data_set in enumerate(data_sets):
                 if data_set.keywords.get(STATE) == "removed":
                     continue
-                seen = survey(data_set)
+                seen = scan(data_set)
                 key = self.exported.get(seen.fingerprint, seen.key)
-                new = None if key in self.keys else derive(self.workshop, seen, recipe, self.setup)
+                new = (
+                    None
+                    if key in self.keys
+                    else derive(self.staging, seen, options, self.definitions)
+                )
                 parts.append(Part(position, key, new, groups[position]))
-            copy = self.workshop.flush(shutil.copyfile(path, self.workshop.scratch()))
+            copy = self.staging.flush(shutil.copyfile(path, self.staging.scratch()))
             if _state(path) != before:
                 raise InputError("it changed while it was being read; try again")
         except InputError as error:
-            return Taken(found, refusal=str(error))
+            return ReadFile(found, refusal=str(error))
         except OSError as error:
             if error.filename != str(path) or error.filename2:
                 raise
-            return Taken(found, refusal=error.strerror)
-        return Taken(found, original, copy, parts)
+            return ReadFile(found, refusal=error.strerror)
+        return ReadFile(found, original, copy, parts)
 
 
 def _state(path: Path) -> tuple[int, ...]:

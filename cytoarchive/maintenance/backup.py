@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from cytoarchive.errors import InputError, StoreError, listed
-from cytoarchive.methods.numerics.threads import spread
+from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.progress import Progress
 from cytoarchive.results import Backup
 from cytoarchive.store import files
@@ -29,8 +29,8 @@ from cytoarchive.store.catalog import (
 )
 from cytoarchive.store.change import JOURNAL, NAMED_FILES, journalled
 from cytoarchive.store.locks import locked
-from cytoarchive.store.sql import among, column, setting
-from cytoarchive.store.staging import INCOMING, Workshop
+from cytoarchive.store.sql import column, setting, sql_list
+from cytoarchive.store.staging import INCOMING, StagingArea
 from cytoarchive.store.store import Store, writer
 from cytoarchive.store.views import write_no_events
 
@@ -53,17 +53,17 @@ def backup(store: Store, target: Path, progress: Progress) -> Backup:
         else:
             (target / INCOMING).mkdir(exist_ok=True)
             (target / STARTED).touch()
-        workshop, copied = Workshop(target, {}), 0
+        staging, copied = StagingArea(target, {}), 0
         for _ in range(TRIES):
-            names = _snapshot(store, snapshot := workshop.scratch(".duckdb"))
-            _journal(workshop, names | _ours(target))
-            n, whole = _copy_all(store, workshop, sorted(names), progress)
+            names = _snapshot(store, snapshot := staging.scratch(".duckdb"))
+            _journal(staging, names | _ours(target))
+            n, whole = _copy_all(store, staging, sorted(names), progress)
             copied += n
             if whole:
                 break
         else:
             raise StoreError(f"{store.folder}: it keeps changing; no backup was made")
-        deleted = _finish(store, workshop, snapshot, names)
+        deleted = _finish(store, staging, snapshot, names)
     store.record("backup", "folder", str(target))
     return Backup(len(names), copied, deleted)
 
@@ -116,24 +116,26 @@ def _ours(folder: Path) -> set[str]:
     return {name for name in files.listed(folder) if files.NAMED.fullmatch(Path(name).name)}
 
 
-def _journal(workshop: Workshop, names: set[str]) -> None:
+def _journal(staging: StagingArea, names: set[str]) -> None:
     """After a crash, it tells these files from strays."""
-    (path := workshop.scratch()).write_text("\n".join(names | journalled(workshop.folder)))
+    (path := staging.scratch()).write_text("\n".join(names | journalled(staging.folder)))
     files.sync(path)
-    path.replace(workshop.folder / JOURNAL)
+    path.replace(staging.folder / JOURNAL)
 
 
 def _copy_all(
-    store: Store, workshop: Workshop, names: list[str], progress: Progress
+    store: Store, staging: StagingArea, names: list[str], progress: Progress
 ) -> tuple[int, bool]:
     """How many were copied, and whether all are there. A writer may have replaced some."""
     copied, faults = 0, dict[str, str]()
     for start in range(0, len(names), AT_A_TIME):
         some = names[start : start + AT_A_TIME]
-        results = dict(zip(some, spread(partial(_copy, store.folder, workshop), some), strict=True))
+        results = dict(
+            zip(some, parallel_map(partial(_copy, store.folder, staging), some), strict=True)
+        )
         faults |= {name: own for name, own in results.items() if isinstance(own, str)}
-        waiting = {workshop.folder / n: own for n, own in results.items() if isinstance(own, Path)}
-        if fault := workshop.await_flushes():
+        waiting = {staging.folder / n: own for n, own in results.items() if isinstance(own, Path)}
+        if fault := staging.await_flushes():
             raise fault
         for target, path in waiting.items():
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -141,40 +143,42 @@ def _copy_all(
         copied += len(waiting)
         progress("Copying", start + len(some), len(names))
     with store.reading() as db:
-        lasting = column(db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {among(set(faults))}")
+        lasting = column(
+            db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {sql_list(set(faults))}"
+        )
     if lasting:
         causes = listed((f"{name}: {faults[name]}" for name in lasting), 3)
         raise StoreError(f"{store.folder}: {causes}; run `verify`; no backup was made")
     return copied, not faults
 
 
-def _copy(source: Path, workshop: Workshop, name: str) -> Path | str | None:
+def _copy(source: Path, staging: StagingArea, name: str) -> Path | str | None:
     """Where the copy waits, or the fault; None if it is there. Damage is never copied."""
-    target = workshop.folder / name
+    target = staging.folder / name
     with suppress(OSError):
         theirs, ours = ((s.st_size, s.st_mtime_ns) for s in (target.stat(), (source / name).stat()))
         if theirs == ours:
             return None
-    if not files.fault(workshop.folder, name):
+    if not files.fault(staging.folder, name):
         return None
     try:
-        shutil.copy2(source / name, path := workshop.scratch())
+        shutil.copy2(source / name, path := staging.scratch())
     except FileNotFoundError:
         return files.MISSING
-    return workshop.flush(path) if files.matches(name, path) else files.ALTERED
+    return staging.flush(path) if files.matches(name, path) else files.ALTERED
 
 
-def _finish(store: Store, workshop: Workshop, snapshot: Path, names: set[str]) -> int:
+def _finish(store: Store, staging: StagingArea, snapshot: Path, names: set[str]) -> int:
     """Put the catalog in place, and delete what it no longer names. Returns how much that was."""
-    target = workshop.folder
-    write_no_events(workshop.scratch(), target)
+    target = staging.folder
+    write_no_events(staging.scratch(), target)
     for path in store.folder.glob(REPORTS):
         (target / "reports").mkdir(exist_ok=True)
-        shutil.copy2(path, scratch := workshop.scratch())
+        shutil.copy2(path, scratch := staging.scratch())
         files.sync(scratch)
         scratch.replace(target / "reports" / path.name)
     folders = {(target / name).parent for name in names}
-    spread(files.sync, {*folders, *(own.parent for own in folders), target})
+    parallel_map(files.sync, {*folders, *(own.parent for own in folders), target})
     with locked(target / "catalog.lock", exclusive=True, wait=WAIT):
         Catalog(target).log.unlink(missing_ok=True)
         snapshot.replace(target / CATALOG)

@@ -15,7 +15,7 @@ from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report
 from cytoarchive.store.indexes import AUTO, WEIGHTINGS, Method
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import Db, among
+from cytoarchive.store.sql import Db, sql_list
 from cytoarchive.store.store import Store
 from cytoarchive.store.views import write_no_events
 
@@ -30,7 +30,7 @@ def correct(store: Store, which: Selection, choices: dict[str, Any], progress: P
         raise InputError("say which samples to correct; the condition `true` selects them all")
     with rebuilding(store, progress) as rebuild:
         rebuild.keys, rebuild.revise = set(which.keys(store)), lambda old: replace(old, **choices)
-        own = (labels for key in rebuild.keys for labels in rebuild.setup.labels.get(key, ()))
+        own = (labels for key in rebuild.keys for labels in rebuild.definitions.labels.get(key, ()))
         drawn = sorted({labels.name for labels in own if labels.source == "Gating-ML"})
         if drawn and "spillover" in choices:
             rebuild.warnings.append(
@@ -51,12 +51,14 @@ def set_markers(
     with rebuilding(store, progress) as rebuild:
         rebuild.keys = _having(store, which.keys(store), list(names), which.everything)
         if which.everything:
-            rebuild.setup = replace(rebuild.setup, rules=with_rules(rebuild.setup.rules))
+            rebuild.definitions = replace(
+                rebuild.definitions, rules=with_rules(rebuild.definitions.rules)
+            )
             for spelling, marker in wanted.items():
                 old = rebuild.before.rules.get(spelling)
                 rebuild.change.log("marker rule", field=spelling, old=old, new=marker or None)
         else:
-            rebuild.revise = lambda recipe: replace(recipe, markers=with_rules(recipe.markers))
+            rebuild.revise = lambda options: replace(options, markers=with_rules(options.markers))
         return rebuild.commit()
 
 
@@ -90,7 +92,7 @@ def _having(store: Store, keys: list[str], spellings: list[str], shared: bool) -
     with store.reading() as db:
         channels = db.execute(f"""
             SELECT detector, coalesce(label, ''), list(key) FROM stored.channels
-            WHERE key IN {among(keys)} GROUP BY ALL ORDER BY 1, 2
+            WHERE key IN {sql_list(keys)} GROUP BY ALL ORDER BY 1, 2
         """).fetchall()
     found: set[str] = set()
     for spelling in spellings:

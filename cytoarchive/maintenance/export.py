@@ -27,7 +27,7 @@ from cytoarchive.store.files import intact
 from cytoarchive.store.metadata import CASES, TUBES
 from cytoarchive.store.parquet import read_events
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import Db, among, column, records, setting, types
+from cytoarchive.store.sql import Db, column, records, setting, sql_list, types
 from cytoarchive.store.store import Store
 
 WRITERS = {"fcs": exports.to_fcs, "parquet": exports.to_parquet, "csv": exports.to_csv}
@@ -51,7 +51,7 @@ class Export:
 
     def run(self, store: Store, which: Selection, progress: Progress) -> Report:
         self._check(store)
-        with store.changing() as change:  # so that no file is replaced meanwhile
+        with store.writing() as change:  # so that no file is replaced meanwhile
             keys = which.keys(store)
             with store.reading() as db:
                 samples, warnings = self._samples(db, keys)
@@ -80,7 +80,7 @@ class Export:
 
     def _samples(self, db: Db, keys: list[str]) -> tuple[list[Row], list[str]]:
         """Each sample's catalog row, with its `channels` and its row of the `sheet`."""
-        mine = f"key IN {among(keys)}"
+        mine = f"key IN {sql_list(keys)}"
         samples = records(
             db,
             f"""SELECT *, (
@@ -121,7 +121,7 @@ class Export:
         asked = [spelled[name.lower()] for name in self.columns]
         names = dict.fromkeys([*IDS, *(own if self._shows_ids else DEIDENTIFIED), *asked])
         secret, sheet = (setting(db, "secret") or "").encode(), {}
-        for row in records(db, f"FROM cohort WHERE sample_id IN {among(ids)}"):
+        for row in records(db, f"FROM cohort WHERE sample_id IN {sql_list(ids)}"):
             sheet[row["sample_id"]] = cells = {"file": None} | {name: row[name] for name in names}
             for name in () if self._shows_ids else IDS:
                 digest = hmac.digest(secret, f"{name}:{row[name]}".encode(), "sha256").hex()

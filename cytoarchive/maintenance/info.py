@@ -3,7 +3,7 @@
 from cytoarchive.results import Info
 from cytoarchive.store.catalog import FORMAT
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import among, records
+from cytoarchive.store.sql import records, sql_list
 from cytoarchive.store.store import Store
 
 TOTALS = """
@@ -35,7 +35,7 @@ def info(store: Store) -> Info:
 
 
 def marker_query(store: Store, which: Selection) -> str:
-    mine = "true" if which.everything else f"key IN {among(which.keys(store))}"
+    mine = "true" if which.everything else f"key IN {sql_list(which.keys(store))}"
     return f"""
         SELECT detector, label, name, compared_as, count(*) AS n_samples FROM stored.channels
         WHERE {mine} GROUP BY ALL ORDER BY compared_as NULLS LAST, name, detector, label

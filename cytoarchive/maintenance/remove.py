@@ -13,7 +13,7 @@ from cytoarchive.results import Removal
 from cytoarchive.store import files
 from cytoarchive.store.change import Change
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import Db, among, column, literal
+from cytoarchive.store.sql import Db, column, literal, sql_list
 from cytoarchive.store.store import Store
 
 ID_FIELDS = "('sample_id', 'case_id', 'patient_id')"
@@ -26,7 +26,7 @@ def remove(store: Store, which: Selection, progress: Progress, dry_run: bool) ->
         samples = {key: id for key, id, _ in which.rows(store) if key and id}
         cases = _cases(store, which, samples)
         with store.reading() as db:
-            all_gone = f"bool_and(key IN {among(set(samples))})"
+            all_gone = f"bool_and(key IN {sql_list(set(samples))})"
             emptied = column(db, f"SELECT case_id FROM stored.samples GROUP BY 1 HAVING {all_gone}")
         if left := sorted(set(emptied) - cases):
             rebuild.warnings.append(f"these cases stay, without tubes: {listed(left)}")
@@ -43,20 +43,23 @@ def _cases(store: Store, which: Selection, samples: dict[str, str]) -> set[str]:
     named = set() if whole.everything else {case for _, _, case in whole.rows(store)}
     with store.reading() as db:
         query = f"""SELECT case_id FROM stored.samples
-            WHERE case_id IN {among(set(samples.values()))}
-            GROUP BY case_id HAVING bool_and(key IN {among(set(samples))})"""
+            WHERE case_id IN {sql_list(set(samples.values()))}
+            GROUP BY case_id HAVING bool_and(key IN {sql_list(set(samples))})"""
         return named | set(column(db, query))
 
 
 def _erase(rebuild: Rebuild, samples: dict[str, str], cases: set[str]) -> None:
-    change, setup, keys = rebuild.change, rebuild.setup, set(samples)
-    labels = {key: own for key, own in setup.labels.items() if key not in keys}
-    conditions = tuple(own for own in setup.conditions if own.key not in keys)
-    rebuild.setup, rebuild.leaving = replace(setup, labels=labels, conditions=conditions), keys
+    change, definitions, keys = rebuild.change, rebuild.definitions, set(samples)
+    labels = {key: own for key, own in definitions.labels.items() if key not in keys}
+    conditions = tuple(own for own in definitions.conditions if own.key not in keys)
+    rebuild.definitions, rebuild.leaving = (
+        replace(definitions, labels=labels, conditions=conditions),
+        keys,
+    )
     with change.catalog.opened() as db:
         originals = db.execute(f"""
-            SELECT original, list(position) FILTER (key IN {among(keys)}) AS gone,
-                bool_or(key NOT IN {among(keys)})
+            SELECT original, list(position) FILTER (key IN {sql_list(keys)}) AS gone,
+                bool_or(key NOT IN {sql_list(keys)})
             FROM stored.sources GROUP BY original HAVING gone IS NOT NULL
         """).fetchall()
     change.release(original for original, _, _ in originals)
@@ -65,9 +68,9 @@ def _erase(rebuild: Rebuild, samples: dict[str, str], cases: set[str]) -> None:
     def delete(db: Db) -> None:
         _forget(db, samples, cases)
         for table in ("samples", "sources", "tubes", "batched"):
-            db.execute(f"DELETE FROM stored.{table} WHERE key IN {among(keys)}")
+            db.execute(f"DELETE FROM stored.{table} WHERE key IN {sql_list(keys)}")
         for table in ("cases", "learned"):
-            db.execute(f"DELETE FROM stored.{table} WHERE case_id IN {among(cases)}")
+            db.execute(f"DELETE FROM stored.{table} WHERE case_id IN {sql_list(cases)}")
         for old, new in redacted.items():
             db.execute(
                 f"UPDATE stored.sources SET original = '{new}' WHERE original = {literal(old)}"
@@ -79,15 +82,15 @@ def _erase(rebuild: Rebuild, samples: dict[str, str], cases: set[str]) -> None:
 
 def _forget(db: Db, samples: dict[str, str], cases: set[str]) -> None:
     """Delete the log's entries about them, and those that name them by a present or former id."""
-    about = f"(key IN {among(set(samples))} OR case_id IN {among(cases)})"
+    about = f"(key IN {sql_list(set(samples))} OR case_id IN {sql_list(cases)})"
     ids = {*samples.values(), *cases}
-    ids |= set(column(db, f"SELECT patient_id FROM cases WHERE case_id IN {among(cases)}"))
+    ids |= set(column(db, f"SELECT patient_id FROM cases WHERE case_id IN {sql_list(cases)}"))
     ids |= set(
         column(db, f"SELECT old_value FROM stored.audit WHERE {about} AND field IN {ID_FIELDS}")
     )
-    others = f"FROM cases WHERE case_id NOT IN {among(cases)}"
+    others = f"FROM cases WHERE case_id NOT IN {sql_list(cases)}"
     in_use = set(column(db, f"SELECT case_id {others} UNION SELECT patient_id {others}"))
-    gone = among(ids - in_use - {None})
+    gone = sql_list(ids - in_use - {None})
     db.execute(f"""
         DELETE FROM stored.audit WHERE {about} OR case_id IN {gone}
             OR (field IN {ID_FIELDS} AND (old_value IN {gone} OR new_value IN {gone}));

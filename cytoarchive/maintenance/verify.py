@@ -14,7 +14,7 @@ from cytoarchive.search.library import Library, Shelf, library_of
 from cytoarchive.store import files
 from cytoarchive.store.catalog import read_through
 from cytoarchive.store.change import NAMED_FILES, journalled
-from cytoarchive.store.sql import SCHEMA, Db, among, column, literal
+from cytoarchive.store.sql import SCHEMA, Db, column, literal, sql_list
 from cytoarchive.store.store import Store
 
 RECOMPUTED = 32  # samples of each index
@@ -96,7 +96,7 @@ def _recomputed(store: Store, library: Library, shelf: Shelf) -> Iterator[Fault]
     )
     with store.reading() as db:
         query = f"""SELECT key, list(neighbor_key), list(divergence) FROM stored.neighbors
-            WHERE index_id = {literal(scope.id)} AND key IN {among(library.keys[some].tolist())}
+            WHERE index_id = {literal(scope.id)} AND key IN {sql_list(library.keys[some].tolist())}
             GROUP BY key"""
         lists = {key: rest for key, *rest in db.execute(query).fetchall()}
     for row in some:

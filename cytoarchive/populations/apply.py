@@ -18,9 +18,9 @@ from cytoarchive.methods.cytometry.membership import (
     Reservoir,
     population_names,
 )
-from cytoarchive.preprocess.sample import Tube
+from cytoarchive.preprocess.sample import PreprocessedSample
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.definitions import Condition, Labels, Setup, Trained
+from cytoarchive.store.definitions import Condition, Definitions, Labels, TrainedGate
 from cytoarchive.store.files import matches
 
 COUNT_GAP = 0.005  # the share by which our count may differ from FlowJo's, which bins events
@@ -58,25 +58,27 @@ class Step:
 class Populations:
     """Fitted to the tube's subsample when it is made; `frames` then covers all of its events."""
 
-    def __init__(self, tube: Tube, setup: Setup, locate: Callable[[str], Path]) -> None:
+    def __init__(
+        self, tube: PreprocessedSample, definitions: Definitions, locate: Callable[[str], Path]
+    ) -> None:
         self.tube, self.steps = tube, list[Step]()
-        self.subsample = Frame(tube.survey.picked, tube.subsample)
+        self.subsample = Frame(tube.raw.picked, tube.subsample)
         self._counts, self._totals = Counter[str](), Counter[str]()
-        taken = {name.lower() for name in setup.kinds}
+        taken = {name.lower() for name in definitions.kinds}
         if clash := [n.column for n in tube.naming.names if n.column.lower() in taken]:
             raise InputError(
                 f"its channel {clash[0]} has the name of a population; drop that first"
             )
-        imported = setup.labels.get(tube.survey.key, ())
+        imported = definitions.labels.get(tube.raw.key, ())
         if tube.transform != "none":
             for name, rule in cleanup_rules(tube.subsample, tube.naming, tube.scales).items():
                 if name not in (labels.name.lower() for labels in imported):
                     self._add(_by_rule(name, rule))
         for labels in imported:
-            self._add(_from_labels(labels, locate(labels.file), setup.kinds[labels.name][1]))
-        own = [c for c in setup.conditions if c.key in (None, tube.survey.key)]
+            self._add(_from_labels(labels, locate(labels.file), definitions.kinds[labels.name][1]))
+        own = [c for c in definitions.conditions if c.key in (None, tube.raw.key)]
         conditions = {c.name: c for c in sorted(own, key=lambda c: c.key is not None)}
-        waiting: list[Condition | Trained] = [*conditions.values(), *setup.gates.values()]
+        waiting: list[Condition | TrainedGate] = [*conditions.values(), *definitions.gates.values()]
         while (left := [one for one in waiting if not self._try(one)]) and len(left) < len(waiting):
             waiting = left  # one may need another's population
 
@@ -122,12 +124,12 @@ class Populations:
         self.subsample.add(step.name, step.run(self.subsample))
         self.steps.append(step)
 
-    def _try(self, wanted: Condition | Trained) -> bool:
+    def _try(self, wanted: Condition | TrainedGate) -> bool:
         """Add it, if the tube has what it needs."""
         parent = wanted.parent if isinstance(wanted, Condition) else wanted.model.parent
         if parent and parent.lower() not in self.subsample.masks:
             return False
-        if isinstance(wanted, Trained):
+        if isinstance(wanted, TrainedGate):
             model = wanted.model
             if model.transform != self.tube.transform or not self.tube.has(model.channels):
                 return False
@@ -143,9 +145,9 @@ class Populations:
 class Drawn:
     """A fair draw of linear values from each of several populations, gathered frame by frame."""
 
-    def __init__(self, tube: Tube, names: Iterable[str], size: int) -> None:
+    def __init__(self, tube: PreprocessedSample, names: Iterable[str], size: int) -> None:
         self.reservoirs = {name.lower(): Reservoir(size, len(tube.channels)) for name in names}
-        self._rng = np.random.default_rng(int(tube.survey.key, 16))
+        self._rng = np.random.default_rng(int(tube.raw.key, 16))
 
     def offer(self, frame: Frame, masks: Mapping[str, NDArray]) -> None:
         priorities = self._rng.random(len(frame.event) if self.reservoirs else 0)
@@ -157,7 +159,7 @@ class Drawn:
 
 
 def columns_of(
-    frame: Frame, tube: Tube, scaled: bool = False
+    frame: Frame, tube: PreprocessedSample, scaled: bool = False
 ) -> Mapping[str, NDArray | Membership]:
     """As in `events`."""
     rows = zip(tube.naming.names, tube.scales, frame.linear, strict=True)
@@ -191,7 +193,7 @@ def _from_labels(labels: Labels, path: Path, classes: tuple[str, ...] | None) ->
     )
 
 
-def _by_condition(condition: Condition, tube: Tube) -> Step:
+def _by_condition(condition: Condition, tube: PreprocessedSample) -> Step:
     from cytoarchive.store.parquet import as_table
 
     def run(frame: Frame) -> Membership:
@@ -213,7 +215,7 @@ def _by_condition(condition: Condition, tube: Tube) -> Step:
     return Step(condition.name, "SQL", run, None, condition.parent)
 
 
-def _by_gate(trained: Trained, tube: Tube, subsample: Frame) -> Step:
+def _by_gate(trained: TrainedGate, tube: PreprocessedSample, subsample: Frame) -> Step:
     model = trained.model
 
     def events(frame: Frame) -> NDArray:

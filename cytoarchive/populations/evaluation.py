@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, one_of, reading
 from cytoarchive.methods.cytometry.membership import UNKNOWN
-from cytoarchive.methods.numerics.threads import serial_blas, spread
+from cytoarchive.methods.numerics.threads import parallel_map, serial_blas
 from cytoarchive.methods.svm.model import Model
 from cytoarchive.methods.svm.scores import confusion, scores_of, weighted_scores
-from cytoarchive.populations.gates import Syllabus, patient_warnings
-from cytoarchive.populations.training import Lesson, School
-from cytoarchive.preprocess.archived import Archived
+from cytoarchive.populations.gates import TrainingRequest, patient_warnings
+from cytoarchive.populations.training import GateTrainer, LabelledSample
+from cytoarchive.preprocess.archived import ArchivedSample
 from cytoarchive.progress import Progress
 from cytoarchive.results import GateEvaluation
-from cytoarchive.store.definitions import load_setup
+from cytoarchive.store.definitions import load_definitions
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import among, quoted, types
+from cytoarchive.store.sql import quoted, sql_list, types
 from cytoarchive.store.store import Store
 
 PLOTTED = 15_000  # events of each sample, and as many again of those that are called wrongly
@@ -34,7 +34,7 @@ MEASURES = ("sensitivity", "specificity", "precision", "f1")
 class Verdict:
     """A model's calls on all the labelled events of one sample."""
 
-    sample: Archived
+    sample: ArchivedSample
     classes: tuple[str, ...] | None
     matrix: NDArray  # true by called classes
     warning: str | None
@@ -67,18 +67,18 @@ class Trial:
     by_class: bool
     plot: Path | None
 
-    def run(self, store: Store, syllabus: Syllabus, progress: Progress) -> GateEvaluation:
-        course, samples = syllabus.course(store)
+    def run(self, store: Store, request: TrainingRequest, progress: Progress) -> GateEvaluation:
+        course, samples = request.course(store)
         with store.reading() as db:
-            school = School(store.folder, store.folder.joinpath, load_setup(db), course)
+            trainer = GateTrainer(store.folder, store.folder.joinpath, load_definitions(db), course)
         groups, warnings = self._replicate_groups(store, samples), patient_warnings(samples)
         held_out, halves = self._held_out(store, samples, warnings), self._halves(samples)
         with serial_blas():
-            lessons, results = school.lessons(samples, progress), []
+            lessons, results = trainer.lessons(samples, progress), []
             for n, keys in enumerate([*held_out, *halves]):
                 progress("Training and testing", n, len(held_out) + len(halves))
                 try:
-                    results.append(_tested(school, lessons, keys))
+                    results.append(_tested(trainer, lessons, keys))
                 except InputError:
                     if n < len(held_out):  # a half of the patients may well lack a class
                         raise
@@ -94,7 +94,7 @@ class Trial:
         return GateEvaluation(rows, summary, _precision(verdicts, groups), warnings)
 
     def _held_out(
-        self, store: Store, samples: list[Archived], warnings: list[str]
+        self, store: Store, samples: list[ArchivedSample], warnings: list[str]
     ) -> list[set[str]]:
         if self.test is None:
             patients = sorted({sample.patient for sample in samples})
@@ -110,7 +110,7 @@ class Trial:
         warnings += ["some patients are both trained and tested on"] if sides[0] & sides[1] else []
         return [tested]
 
-    def _halves(self, samples: list[Archived]) -> list[set[str]]:
+    def _halves(self, samples: list[ArchivedSample]) -> list[set[str]]:
         """Distinct random halves of the patients, as in the paper."""
         patients, rng = sorted({sample.patient for sample in samples}), np.random.default_rng(0)
         size, wanted = len(patients) // 2, 0 if self.test or len(patients) < 3 else self.splits
@@ -119,35 +119,37 @@ class Trial:
             halves.add(tuple(sorted(rng.permutation(patients)[:size].tolist())))
         return [{s.key for s in samples if s.patient in half} for half in sorted(halves)]
 
-    def _replicate_groups(self, store: Store, samples: list[Archived]) -> dict[str, Any]:
+    def _replicate_groups(self, store: Store, samples: list[ArchivedSample]) -> dict[str, Any]:
         with store.reading() as db:
             one_of("column", self.replicates, types(db, "cohort"))
-            ids = among([sample.sample_id for sample in samples])
+            ids = sql_list([sample.sample_id for sample in samples])
             query = f"""SELECT sample_id, {quoted(self.replicates)}::VARCHAR
                 FROM cohort WHERE sample_id IN {ids}"""
             return dict(db.execute(query).fetchall())
 
 
-def _tested(school: School, lessons: Sequence[Lesson], keys: set[str]) -> list[Verdict]:
-    model = school.train([one for one in lessons if one.sample.key not in keys], lessons)
-    return spread(
-        lambda s: _verdict(school, model, s), [x.sample for x in lessons if x.sample.key in keys]
+def _tested(
+    trainer: GateTrainer, lessons: Sequence[LabelledSample], keys: set[str]
+) -> list[Verdict]:
+    model = trainer.train([one for one in lessons if one.sample.key not in keys], lessons)
+    return parallel_map(
+        lambda s: _verdict(trainer, model, s), [x.sample for x in lessons if x.sample.key in keys]
     )
 
 
-def _verdict(school: School, model: Model, sample: Archived) -> Verdict:
+def _verdict(trainer: GateTrainer, model: Model, sample: ArchivedSample) -> Verdict:
     with reading(f"sample {sample.sample_id}"):
-        populations = school.populations(sample)
+        populations = trainer.populations(sample)
     tube, fair, rng = populations.tube, populations.subsample, np.random.default_rng(0)
     fitted = model.gate.fitted_to(
         tube.scaled(fair.linear[:, fair.within(model.parent)], model.channels)
     )
-    own = school.truth(fair).classes
+    own = trainer.truth(fair).classes
     classes = model.classes and tuple(dict.fromkeys(model.classes + (own or ())))
     position = np.array([classes.index(name) for name in own] if classes and own else [0, 1])
     matrix, shown = np.zeros((len(classes or position),) * 2, int), []
     for frame in populations.frames():
-        codes = school.truth(frame).codes
+        codes = trainer.truth(frame).codes
         events = tube.scaled(frame.linear[:, codes != UNKNOWN], model.channels)
         true, called = position[codes[codes != UNKNOWN]], fitted.call(events)[0]
         table = np.column_stack([events, true, called])[called != UNKNOWN]

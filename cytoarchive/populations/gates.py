@@ -12,11 +12,11 @@ from cytoarchive.methods.cytometry.markers import canonical
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.svm.model import Model
 from cytoarchive.populations.labels import existing, import_labels
-from cytoarchive.populations.training import School, digest
-from cytoarchive.preprocess.archived import Archived, load_archived
+from cytoarchive.populations.training import GateTrainer, digest
+from cytoarchive.preprocess.archived import ArchivedSample, load_archived
 from cytoarchive.progress import Progress
 from cytoarchive.results import DEFAULT_PATIENTS, Report
-from cytoarchive.store.definitions import Course, Setup, Trained, load_setup
+from cytoarchive.store.definitions import Definitions, TrainedGate, TrainingSpec, load_definitions
 from cytoarchive.store.namespace import check_populations
 from cytoarchive.store.selection import Selection
 from cytoarchive.store.sql import column, literal
@@ -24,7 +24,7 @@ from cytoarchive.store.store import Store
 
 
 @dataclass(frozen=True)
-class Syllabus:
+class TrainingRequest:
     """What the user asks a gate to learn."""
 
     labels: str
@@ -34,7 +34,7 @@ class Syllabus:
     gammas: Sequence[float]
     costs: Sequence[float]
 
-    def course(self, store: Store) -> tuple[Course, list[Archived]]:
+    def course(self, store: Store) -> tuple[TrainingSpec, list[ArchivedSample]]:
         """With the selected samples that have the labels."""
         if not all(math.isfinite(value) and value > 0 for value in (*self.gammas, *self.costs)):
             raise InputError("gamma and cost must be positive numbers")
@@ -53,7 +53,7 @@ class Syllabus:
             parent = self.parent and existing(db, self.parent)
         channels = tuple(dict.fromkeys(map(canonical, self.channels))) or None
         keys = tuple(sorted(sample.key for sample in samples))
-        return Course(
+        return TrainingSpec(
             self.labels,
             parent,
             channels,
@@ -63,13 +63,13 @@ class Syllabus:
         ), samples
 
 
-def train(store: Store, name: str, syllabus: Syllabus, progress: Progress) -> Report:
+def train(store: Store, name: str, request: TrainingRequest, progress: Progress) -> Report:
     with rebuilding(store, progress) as rebuild:
-        course, samples = syllabus.course(store)
-        _check(store, rebuild.setup, name, None, [course.labels, course.parent])
-        school = School(store.folder, rebuild.change.path, rebuild.setup, course)
-        lessons = school.lessons(samples, progress)
-        _install(rebuild, store, name, school.train(lessons), course, digest(lessons))
+        course, samples = request.course(store)
+        _check(store, rebuild.definitions, name, None, [course.labels, course.parent])
+        trainer = GateTrainer(store.folder, rebuild.change.path, rebuild.definitions, course)
+        lessons = trainer.lessons(samples, progress)
+        _install(rebuild, store, name, trainer.train(lessons), course, digest(lessons))
         rebuild.warnings += patient_warnings(samples)
         return rebuild.commit()
 
@@ -78,7 +78,7 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if path.is_file())
 
 
-def patient_warnings(samples: Sequence[Archived]) -> list[str]:
+def patient_warnings(samples: Sequence[ArchivedSample]) -> list[str]:
     if len({sample.patient for sample in samples}) == 1:
         return ["the labels are of one patient, so the gate may miss another's cells"]
     if any(sample.patient_id is None for sample in samples):
@@ -113,9 +113,9 @@ def import_files(
 
 
 def export(store: Store, name: str, path: Path) -> None:
-    with store.changing() as change:
+    with store.writing() as change:
         with store.reading() as db:
-            gates = load_setup(db).gates
+            gates = load_definitions(db).gates
         gate = gates[one_of("gate", name, gates)]
         with reading(path):
             if path.suffix.lower() != ".json":
@@ -128,19 +128,23 @@ def export(store: Store, name: str, path: Path) -> None:
 def set_limits(store: Store, detection: int, quantification: int) -> None:
     if not 1 <= detection <= quantification <= 10**9:
         raise InputError("the limits are counts of events, and detection's cannot be the higher")
-    with store.changing() as change, change.commit() as db:
+    with store.writing() as change, change.commit() as db:
         change.set(db, "detection", int(detection))
         change.set(db, "quantification", int(quantification))
 
 
 def _check(
-    store: Store, setup: Setup, name: str, classes: tuple[str, ...] | None, inputs: list[str | None]
+    store: Store,
+    definitions: Definitions,
+    name: str,
+    classes: tuple[str, ...] | None,
+    inputs: list[str | None],
 ) -> None:
     with store.reading() as db:
-        check_populations(db, setup, name, "gate", classes)
+        check_populations(db, definitions, name, "gate", classes)
     made_by = {
         own.lower(): gate
-        for gate in setup.gates.values()
+        for gate in definitions.gates.values()
         for own in (gate.name, *population_names(gate.name, gate.model.classes))
     }
     while inputs:
@@ -155,12 +159,12 @@ def _install(
     store: Store,
     name: str,
     model: Model,
-    course: Course | None,
+    course: TrainingSpec | None,
     inputs: str | None,
 ) -> None:
-    _check(store, rebuild.setup, name, model.classes, [model.parent])
-    old = rebuild.setup.gates.get(spelled(name, rebuild.setup.gates))
+    _check(store, rebuild.definitions, name, model.classes, [model.parent])
+    old = rebuild.definitions.gates.get(spelled(name, rebuild.definitions.gates))
     if old and old.course and not course:
         raise InputError(f"the gate {old.name} was trained here; give another --name, or drop it")
     name, version = (old.name, old.version + 1) if old else (name, 1)
-    rebuild.set_gate(name, Trained(name, version, model, course, inputs))
+    rebuild.set_gate(name, TrainedGate(name, version, model, course, inputs))

@@ -14,16 +14,16 @@ from cytoarchive.formats.labels import Imported, read_labels
 from cytoarchive.ingest.discover import Names
 from cytoarchive.methods.cytometry.channels import linearise
 from cytoarchive.methods.cytometry.membership import population_names
-from cytoarchive.preprocess.archived import Archived, load_archived
-from cytoarchive.preprocess.sample import Tube, treat
+from cytoarchive.preprocess.archived import ArchivedSample, load_archived
+from cytoarchive.preprocess.sample import PreprocessedSample, preprocess
 from cytoarchive.progress import Progress
 from cytoarchive.results import Report
 from cytoarchive.store import files
-from cytoarchive.store.definitions import Condition, Labels, Setup
+from cytoarchive.store.definitions import Condition, Definitions, Labels
 from cytoarchive.store.namespace import check_populations
 from cytoarchive.store.query import table
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import Db, among, column, literal, setting
+from cytoarchive.store.sql import Db, column, literal, setting, sql_list
 from cytoarchive.store.store import Store
 
 
@@ -39,18 +39,18 @@ def import_labels(
             for sample, found in _read(rebuild, store, path, samples, not which.everything):
                 for one in found:
                     _store(rebuild, store, sample, one, prefix, origin)
-    kinds, before = rebuild.setup.kinds, rebuild.before.kinds
+    kinds, before = rebuild.definitions.kinds, rebuild.before.kinds
     # A labelling that has gained a class needs its count of 0 in the other samples.
     grown = {name for name in before if kinds[name] != before[name]}
     rebuild.keys |= {
-        key for key, own in rebuild.setup.labels.items() if grown & {x.name for x in own}
+        key for key, own in rebuild.definitions.labels.items() if grown & {x.name for x in own}
     }
 
 
-def read_for(path: Path, tube: Tube) -> list[Imported]:
+def read_for(path: Path, tube: PreprocessedSample) -> list[Imported]:
     """A file's populations in one tube that is not archived."""
     with reading(path):
-        n_events = tube.survey.data_set.n_events
+        n_events = tube.raw.data_set.n_events
         if not is_xml(path):
             return read_labels(path, n_events)
         strategies = read_strategies(path)
@@ -75,17 +75,17 @@ def define(
     with rebuilding(store, progress) as rebuild:
         _check_condition(store, text)
         with store.reading() as db:
-            check_populations(db, rebuild.setup, name, "condition", None)
+            check_populations(db, rebuild.definitions, name, "condition", None)
             parent = parent and existing(db, parent)
-        name, rebuild.keys = spelled(name, rebuild.setup.kinds), set(which.keys(store))
+        name, rebuild.keys = spelled(name, rebuild.definitions.kinds), set(which.keys(store))
         keys = [None] if which.everything else sorted(rebuild.keys)
         kept = [
             c
-            for c in rebuild.setup.conditions
+            for c in rebuild.definitions.conditions
             if c.name != name or not (which.everything or c.key in keys)
         ]
         new = [Condition(name, text, scaled, parent, key) for key in keys]
-        rebuild.setup = replace(rebuild.setup, conditions=(*kept, *new))
+        rebuild.definitions = replace(rebuild.definitions, conditions=(*kept, *new))
         for key in keys:
             rebuild.change.log("define", key=key, field=name, new=text)
         rebuild.subject, own = (
@@ -107,18 +107,19 @@ def define(
 
 def drop(store: Store, name: str, progress: Progress) -> Report:
     with rebuilding(store, progress) as rebuild:
-        setup = rebuild.setup
-        name = one_of("gate, labels or condition", name, setup.kinds)
-        if children := _children(setup, name):
+        definitions = rebuild.definitions
+        name = one_of("gate, labels or condition", name, definitions.kinds)
+        if children := _children(definitions, name):
             raise InputError(f"{name} is the parent of {listed(children)}; drop those first")
         with store.reading() as db:
             having = f"SELECT key FROM stored.populations WHERE name = {literal(name)}"
             rebuild.keys = set(column(db, having))
         labels = {
-            key: tuple(one for one in own if one.name != name) for key, own in setup.labels.items()
+            key: tuple(one for one in own if one.name != name)
+            for key, own in definitions.labels.items()
         }
-        conditions = tuple(own for own in setup.conditions if own.name != name)
-        rebuild.setup = replace(setup, labels=labels, conditions=conditions)
+        conditions = tuple(own for own in definitions.conditions if own.name != name)
+        rebuild.definitions = replace(definitions, labels=labels, conditions=conditions)
         rebuild.set_gate(name, None)
         rebuild.subject = name
         return rebuild.commit()
@@ -139,17 +140,17 @@ def _check_condition(store: Store, text: str) -> None:
         raise InputError("a condition is on one event at a time, and cannot hold a subquery")
 
 
-def _children(setup: Setup, name: str) -> list[str]:
-    own = set(map(str.lower, population_names(name, setup.kinds[name][1])))
-    parents = {one.name: one.parent for labels in setup.labels.values() for one in labels}
-    parents |= {c.name: c.parent for c in setup.conditions}
-    parents |= {gate.name: gate.model.parent for gate in setup.gates.values()}
+def _children(definitions: Definitions, name: str) -> list[str]:
+    own = set(map(str.lower, population_names(name, definitions.kinds[name][1])))
+    parents = {one.name: one.parent for labels in definitions.labels.values() for one in labels}
+    parents |= {c.name: c.parent for c in definitions.conditions}
+    parents |= {gate.name: gate.model.parent for gate in definitions.gates.values()}
     return [child for child, parent in parents.items() if parent and parent.lower() in own]
 
 
 def _read(
-    rebuild: Rebuild, store: Store, path: Path, samples: list[Archived], chosen: bool
-) -> Iterator[tuple[Archived, list[Imported]]]:
+    rebuild: Rebuild, store: Store, path: Path, samples: list[ArchivedSample], chosen: bool
+) -> Iterator[tuple[ArchivedSample, list[Imported]]]:
     if not is_xml(path):
         named = samples if chosen and len(samples) == 1 else _named(store, [path.stem], samples)
         if len(named) != 1:
@@ -162,7 +163,7 @@ def _read(
         store, read_strategies(path), samples, chosen, rebuild.warnings
     ):
         with reading(f"sample {sample.sample_id}"):
-            tube = treat(sample.survey(store.folder), sample.recipe, rebuild.setup.rules)
+            tube = preprocess(sample.scan(store.folder), sample.options, rebuild.definitions.rules)
             found = _applied(strategy, tube)
         yield sample, found
 
@@ -170,10 +171,10 @@ def _read(
 def _paired(
     store: Store,
     strategies: list[Strategy],
-    samples: list[Archived],
+    samples: list[ArchivedSample],
     chosen: bool,
     warnings: list[str],
-) -> list[tuple[Strategy, Archived]]:
+) -> list[tuple[Strategy, ArchivedSample]]:
     """A workspace's samples are found by file name and number of events."""
     if len(strategies) == 1 and (chosen or (strategies[0].sample is None and len(samples) == 1)):
         return [(strategies[0], sample) for sample in samples]
@@ -197,12 +198,12 @@ def _paired(
     return pairs
 
 
-def _named(store: Store, names: list[str], samples: list[Archived]) -> list[Archived]:
+def _named(store: Store, names: list[str], samples: list[ArchivedSample]) -> list[ArchivedSample]:
     """The samples whose file has the longest end of one of these paths; or else its id."""
     with store.reading() as db:
         wanted = Names(setting(db, "secret") or "").of_paths(names)
         every = "SELECT unnest(names) AS name, key FROM stored.sources"
-        sources = db.execute(f"FROM ({every}) WHERE name IN {among(wanted)}").fetchall()
+        sources = db.execute(f"FROM ({every}) WHERE name IN {sql_list(wanted)}").fetchall()
     for digest in wanted:
         keys = {key for name, key in sources if name == digest}
         if named := [sample for sample in samples if sample.key in keys]:
@@ -210,31 +211,31 @@ def _named(store: Store, names: list[str], samples: list[Archived]) -> list[Arch
     return [sample for sample in samples if sample.sample_id in names]
 
 
-def _applied(strategy: Strategy, tube: Tube) -> list[Imported]:
-    linear = np.hstack([linearise(chunk, tube.channels) for chunk in tube.survey.chunks()])
+def _applied(strategy: Strategy, tube: PreprocessedSample) -> list[Imported]:
+    linear = np.hstack([linearise(chunk, tube.channels) for chunk in tube.raw.chunks()])
     channels = [replace(channel, range=channel.top) for channel in tube.channels]
     return strategy.apply(channels, linear, tube.compensation)
 
 
 def _store(
-    rebuild: Rebuild, store: Store, sample: Archived, one: Imported, prefix: str, origin: str
+    rebuild: Rebuild, store: Store, sample: ArchivedSample, one: Imported, prefix: str, origin: str
 ) -> None:
-    setup, change, kinds = rebuild.setup, rebuild.change, rebuild.setup.kinds
+    definitions, change, kinds = rebuild.definitions, rebuild.change, rebuild.definitions.kinds
     name, classes = spelled(prefix + one.name, kinds), one.members.classes
     if name in kinds and classes:
         classes = tuple(spelled(own, kinds[name][1] or ()) for own in classes)
     if kinds.get(name) != ("labels", classes):
         with store.reading() as db:
             try:
-                check_populations(db, setup, name, "labels", classes)
+                check_populations(db, definitions, name, "labels", classes)
             except InputError as error:
                 raise InputError(f"{error}, or give a --prefix") from None
     np.save(path := change.scratch(".npy"), one.members.codes)
     file = change.stage(path, files.derived_name("labels", sample.key, path))
     parent = one.parent and spelled(prefix + one.parent, kinds)
     new = Labels(name, file, classes, parent, one.source, origin, one.stated_count)
-    others = [own for own in setup.labels.get(sample.key, ()) if own.name != name]
+    others = [own for own in definitions.labels.get(sample.key, ()) if own.name != name]
     own = tuple(sorted([*others, new], key=lambda labels: labels.name))
-    rebuild.setup = replace(setup, labels={**setup.labels, sample.key: own})
+    rebuild.definitions = replace(definitions, labels={**definitions.labels, sample.key: own})
     rebuild.keys.add(sample.key)
     change.log("import labels", key=sample.key, field=name, new=origin)

@@ -14,19 +14,19 @@ from cytoarchive.methods.svm.gate import train_gate
 from cytoarchive.methods.svm.model import Model
 from cytoarchive.methods.svm.training import EVENTS_A_SAMPLE, Example, Search, subsample
 from cytoarchive.populations.apply import Drawn, Frame, Populations
-from cytoarchive.preprocess.archived import Archived
-from cytoarchive.preprocess.sample import treat
+from cytoarchive.preprocess.archived import ArchivedSample
+from cytoarchive.preprocess.sample import preprocess
 from cytoarchive.progress import Progress, tracked
-from cytoarchive.store.definitions import Course, Setup
+from cytoarchive.store.definitions import Definitions, TrainingSpec
 
 MOST_EVENTS = 400_000  # drawn from all the samples together
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LabelledSample:
     """One sample's events, on the common scale."""
 
-    sample: Archived
+    sample: ArchivedSample
     transform: str
     channels: list[str]
     by_class: dict[str | bool, tuple[NDArray, int]]  # some of each class, and how many there are
@@ -34,15 +34,15 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class School:
+class GateTrainer:
     folder: Path
     locate: Callable[[str], Path]
-    setup: Setup
-    course: Course
+    definitions: Definitions
+    course: TrainingSpec
 
-    def populations(self, sample: Archived) -> Populations:
-        tube = treat(sample.survey(self.folder), sample.recipe, self.setup.rules)
-        populations = Populations(tube, self.setup, self.locate)
+    def populations(self, sample: ArchivedSample) -> Populations:
+        tube = preprocess(sample.scan(self.folder), sample.options, self.definitions.rules)
+        populations = Populations(tube, self.definitions, self.locate)
         if self.course.parent and self.course.parent.lower() not in populations.subsample.masks:
             raise InputError(f"it has no population {self.course.parent}")
         if missing := [name for name in self.course.channels or () if not tube.has([name])]:
@@ -60,12 +60,16 @@ class School:
         codes = np.where(frame.within(self.course.parent), members.codes, UNKNOWN)
         return Membership(codes, members.classes)
 
-    def lessons(self, samples: Sequence[Archived], progress: Progress) -> list[Lesson]:
+    def lessons(
+        self, samples: Sequence[ArchivedSample], progress: Progress
+    ) -> list[LabelledSample]:
         size = max(500, min(EVENTS_A_SAMPLE, MOST_EVENTS // max(len(samples), 1)))
         in_order = sorted(samples, key=lambda sample: sample.key)
         return tracked("Reading labels", lambda s: self._lesson(s, size), in_order, progress)
 
-    def train(self, lessons: Sequence[Lesson], tested: Sequence[Lesson] = ()) -> Model:
+    def train(
+        self, lessons: Sequence[LabelledSample], tested: Sequence[LabelledSample] = ()
+    ) -> Model:
         """On channels that the samples to be `tested` have too."""
         transforms = {lesson.transform for lesson in (*lessons, *tested)}
         if len(transforms) != 1:
@@ -88,7 +92,7 @@ class School:
         gate = train_gate(examples, subsamples, search)
         return Model(transforms.pop(), tuple(channels), classes, self.course.parent, gate)
 
-    def _lesson(self, sample: Archived, size: int) -> Lesson:
+    def _lesson(self, sample: ArchivedSample, size: int) -> LabelledSample:
         with reading(f"sample {sample.sample_id}"):
             populations = self.populations(sample)
             tube, fair = populations.tube, populations.subsample
@@ -101,10 +105,10 @@ class School:
         pairs = zip(names, drawn.reservoirs.values(), strict=True)
         by_class = {name: (tube.scaled(own.events, channels), own.count) for name, own in pairs}
         within = tube.scaled(fair.linear[:, fair.within(self.course.parent)], channels)
-        return Lesson(sample, tube.transform, channels, by_class, within)
+        return LabelledSample(sample, tube.transform, channels, by_class, within)
 
 
-def digest(lessons: Sequence[Lesson]) -> str:
+def digest(lessons: Sequence[LabelledSample]) -> str:
     """It changes when anything that a gate would learn from does."""
     state = hashlib.sha256()
     for lesson in lessons:
@@ -114,7 +118,7 @@ def digest(lessons: Sequence[Lesson]) -> str:
     return state.hexdigest()[:32]
 
 
-def _shared(lessons: Sequence[Lesson]) -> list[str]:
+def _shared(lessons: Sequence[LabelledSample]) -> list[str]:
     """Markers and scatter only: width and time are scaled differently by each instrument."""
     everywhere = set.intersection(*({c.lower() for c in lesson.channels} for lesson in lessons))
     shared = [name for name in lessons[0].channels if name.lower() in everywhere]
@@ -123,7 +127,7 @@ def _shared(lessons: Sequence[Lesson]) -> list[str]:
     return shared
 
 
-def _example(lesson: Lesson, at: list[int], names: Sequence[str | bool]) -> Example | None:
+def _example(lesson: LabelledSample, at: list[int], names: Sequence[str | bool]) -> Example | None:
     parts = []
     for name, (events, count) in lesson.by_class.items():
         events = events[:, at][np.isfinite(events[:, at]).all(axis=1)]

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from cytoarchive.errors import StoreError
 from cytoarchive.formats.sources import open_samples
-from cytoarchive.preprocess.options import Recipe
-from cytoarchive.preprocess.raw import Survey, survey
+from cytoarchive.preprocess.options import SampleOptions
+from cytoarchive.preprocess.raw import RawSample, scan
 from cytoarchive.store.files import intact
-from cytoarchive.store.sql import Db, among, records
+from cytoarchive.store.sql import Db, records, sql_list
 
 
 @dataclass(frozen=True)
-class Archived:
+class ArchivedSample:
     key: str
     sample_id: str
     case_id: str
@@ -21,27 +21,29 @@ class Archived:
     n_events: int
     original: str
     position: int
-    recipe: Recipe
+    options: SampleOptions
 
     @property
     def patient(self) -> str:
         return self.patient_id or self.case_id
 
-    def survey(self, folder: Path) -> Survey:
-        seen = survey(open_samples(intact(folder, self.original))[self.position])
-        if seen.key != self.key:
+    def scan(self, folder: Path) -> RawSample:
+        raw = scan(open_samples(intact(folder, self.original))[self.position])
+        if raw.key != self.key:
             raise StoreError(
                 f"{folder / self.original}: it does not hold the events of {self.sample_id}"
             )
-        return seen
+        return raw
 
 
-def load_archived(db: Db, keys: Iterable[str]) -> list[Archived]:
+def load_archived(db: Db, keys: Iterable[str]) -> list[ArchivedSample]:
     rows = records(
         db,
         f"""SELECT key, sample_id, case_id, patient_id, n_events, original, position, recipe
         FROM stored.samples JOIN stored.derived USING (key) JOIN stored.sources USING (key)
         JOIN (SELECT case_id, patient_id FROM stored.cases) USING (case_id)
-        WHERE is_first AND key IN {among(set(keys))} ORDER BY sample_id""",
+        WHERE is_first AND key IN {sql_list(set(keys))} ORDER BY sample_id""",
     )
-    return [Archived(recipe=Recipe.from_json(row.pop("recipe")), **row) for row in rows]
+    return [
+        ArchivedSample(options=SampleOptions.from_json(row.pop("recipe")), **row) for row in rows
+    ]

@@ -18,7 +18,7 @@ TransformChoice = Literal["auto", "arcsinh", "logicle", "none"]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SampleOptions:
     transform: TransformChoice = "auto"
     spillover: Spillover | Literal["file", "none"] = "file"
     range: float | None = None  # the top of the linear values, in place of the file's
@@ -29,7 +29,7 @@ class Recipe:
         return json.dumps(asdict(self), sort_keys=True)
 
     @classmethod
-    def from_json(cls, text: str) -> "Recipe":
+    def from_json(cls, text: str) -> "SampleOptions":
         fields = json.loads(text)
         if isinstance(matrix := fields["spillover"], dict):
             fields["spillover"] = Spillover(
@@ -45,7 +45,7 @@ def choices(
     role: str | None = None,
     markers: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """The options that a user gave, checked, as fields of a Recipe."""
+    """The options that a user gave, checked, as fields of SampleOptions."""
     for what, value, kind in (("transform", transform, TransformChoice), ("role", role, Role)):
         if value is not None and value not in get_args(kind):
             raise unknown(what, value, get_args(kind))

@@ -16,7 +16,7 @@ SUBSAMPLE = 20_000  # events
 
 
 @dataclass(frozen=True)
-class Survey:
+class RawSample:
     data_set: DataSet
     key: str  # the same for the same events, whatever the keywords, data type or order of channels
     channels: list[Channel]
@@ -25,7 +25,7 @@ class Survey:
     whole: NDArray | None  # all the events, where they are one chunk
 
     @property
-    def setup(self) -> str:
+    def protocol(self) -> str:
         """The same for the files of one protocol on one instrument."""
         made_by = acquisition(self.data_set.keywords)
         names = sorted(
@@ -44,7 +44,7 @@ class Survey:
         return _chunks(self.data_set) if self.whole is None else iter([self.whole])
 
 
-def survey(data_set: DataSet) -> Survey:
+def scan(data_set: DataSet) -> RawSample:
     n = data_set.n_events
     picked = np.sort(np.random.default_rng(n).choice(n, min(n, SUBSAMPLE), replace=False))
     digests = [hashlib.sha256() for _ in data_set.channels]
@@ -60,7 +60,7 @@ def survey(data_set: DataSet) -> Survey:
         content = repr(sorted(data_set.keywords.items())).encode()
     subsample = np.hstack(parts)
     key, whole = hashlib.sha256(content).hexdigest()[:32], chunk if len(parts) == 1 else None
-    return Survey(data_set, key, channels_of(data_set, subsample), picked, subsample, whole)
+    return RawSample(data_set, key, channels_of(data_set, subsample), picked, subsample, whole)
 
 
 def fingerprint(subsample: NDArray, n_events: int) -> str:

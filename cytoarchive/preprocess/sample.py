@@ -18,8 +18,8 @@ from cytoarchive.methods.cytometry.compensation import Compensation, Spillover, 
 from cytoarchive.methods.cytometry.markers import SCATTER, Naming, Rules, name_channels
 from cytoarchive.methods.cytometry.transforms import Scale, Transform
 from cytoarchive.methods.fine.sketch import MIN_EVENTS, Sketch, sketch
-from cytoarchive.preprocess.options import Recipe
-from cytoarchive.preprocess.raw import Survey
+from cytoarchive.preprocess.options import SampleOptions
+from cytoarchive.preprocess.raw import RawSample
 
 BY_DETECTOR = "no marker is named, so channels are matched by detector; `markers` can name them"
 FINAL = "the values look transformed already, and are kept as they are (transform: none)"
@@ -27,8 +27,8 @@ OVERSHOOT = 4  # times the stated range; past it, the statement is wrong
 
 
 @dataclass(frozen=True)
-class Tube:
-    survey: Survey
+class PreprocessedSample:
+    raw: RawSample
     channels: list[Channel]
     naming: Naming
     transform: Transform
@@ -43,7 +43,7 @@ class Tube:
 
     def chunks(self) -> Iterator[NDArray]:
         """Runs of compensated, linear values, as channels by events."""
-        return (_linear(chunk, self.channels, self.compensation) for chunk in self.survey.chunks())
+        return (_linear(chunk, self.channels, self.compensation) for chunk in self.raw.chunks())
 
     def has(self, names: Iterable[str]) -> bool:
         return all(name.lower() in self._positions for name in names)
@@ -55,7 +55,7 @@ class Tube:
 
     def sketch(self, linear: NDArray) -> Sketch | None:
         return (
-            sketch(self.scaled(linear, self.markers), int(self.survey.key, 16))
+            sketch(self.scaled(linear, self.markers), int(self.raw.key, 16))
             if self.markers
             else None
         )
@@ -90,31 +90,31 @@ def panel_id(markers: list[str]) -> str:
     return hashlib.sha256("\n".join(markers).lower().encode()).hexdigest()[:8]
 
 
-def treat(survey: Survey, recipe: Recipe, rules: Rules) -> Tube:
-    notes = list(survey.data_set.notes)
-    channels = survey.channels
-    naming = name_channels(channels, rules, recipe.markers)
+def preprocess(raw: RawSample, options: SampleOptions, rules: Rules) -> PreprocessedSample:
+    notes = list(raw.data_set.notes)
+    channels = raw.channels
+    naming = name_channels(channels, rules, options.markers)
     notes += [BY_DETECTOR] if naming.by_detector else []
     if not naming.by_detector and name_channels(channels, {}).by_detector:
         spare = [n.column for n in naming.names if n.kind == "fluorescence" and not n.compared_as]
         notes += [f"these have no marker, and are not compared: {listed(spare)}"] if spare else []
-    transform = _transform(survey, naming, recipe, notes)
+    transform = _transform(raw, naming, options, notes)
     if transform == "none":
         channels = [replace(channel, decades=0, gain=1) for channel in channels]
-    compensated = _compensation(survey, naming, recipe, transform, notes)
-    linear = _linear(survey.subsample, channels, compensated)
-    if STATE in survey.data_set.keywords and transform != "none" and not recipe.range:
+    compensated = _compensation(raw, naming, options, transform, notes)
+    linear = _linear(raw.subsample, channels, compensated)
+    if STATE in raw.data_set.keywords and transform != "none" and not options.range:
         tops = [channel.top or 1 for channel in channels]  # our own export states them truly
     else:
-        tops = _tops(channels, naming, linear, recipe, transform, notes)
+        tops = _tops(channels, naming, linear, options, transform, notes)
     pairs = zip(naming.names, tops, strict=True)
     scales = [transforms.scale_for(name.kind, top, transform) for name, top in pairs]
-    return Tube(survey, channels, naming, transform, compensated, scales, linear, notes)
+    return PreprocessedSample(raw, channels, naming, transform, compensated, scales, linear, notes)
 
 
-def looks_final(survey: Survey, recipe: Recipe, rules: Rules) -> bool:
-    naming = name_channels(survey.channels, rules, recipe.markers)
-    return _transform(survey, naming, recipe, []) == "none"
+def looks_final(raw: RawSample, options: SampleOptions, rules: Rules) -> bool:
+    naming = name_channels(raw.channels, rules, options.markers)
+    return _transform(raw, naming, options, []) == "none"
 
 
 def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation) -> NDArray:
@@ -128,40 +128,42 @@ def _stains(naming: Naming) -> list[int]:
     return [i for i in naming.compared.values() if naming.names[i].kind != "scatter"]
 
 
-def _transform(survey: Survey, naming: Naming, recipe: Recipe, notes: list[str]) -> Transform:
+def _transform(
+    raw: RawSample, naming: Naming, options: SampleOptions, notes: list[str]
+) -> Transform:
     stains = _stains(naming)
-    if recipe.transform == "none" or survey.data_set.keywords.get(STATE) == "final":
+    if options.transform == "none" or raw.data_set.keywords.get(STATE) == "final":
         return "none"
-    if recipe.transform == "auto" and recipe.range is None and _is_final(survey, stains):
+    if options.transform == "auto" and options.range is None and _is_final(raw, stains):
         notes.append(FINAL)
         return "none"
     if any(naming.names[i].kind == "mass" for i in stains):
         return "mass"
-    return "logicle" if recipe.transform == "logicle" else "arcsinh"
+    return "logicle" if options.transform == "logicle" else "arcsinh"
 
 
-def _is_final(survey: Survey, stains: list[int]) -> bool:
-    if STATE in survey.data_set.keywords:
+def _is_final(raw: RawSample, stains: list[int]) -> bool:
+    if STATE in raw.data_set.keywords:
         return False
-    channels = [survey.channels[i] for i in stains]
+    channels = [raw.channels[i] for i in stains]
     top = max((channel.range for channel in channels if channel.range), default=None)
     log = any(channel.decades for channel in channels)
-    return not log and transforms.looks_final(survey.subsample[stains], top)
+    return not log and transforms.looks_final(raw.subsample[stains], top)
 
 
 def _compensation(
-    survey: Survey, naming: Naming, recipe: Recipe, transform: Transform, notes: list[str]
+    raw: RawSample, naming: Naming, options: SampleOptions, transform: Transform, notes: list[str]
 ) -> Compensation:
-    channels, keywords = survey.channels, survey.data_set.keywords
-    if spillover.is_marked_compensated(survey.data_set, channels):
-        if isinstance(recipe.spillover, Spillover):
+    channels, keywords = raw.channels, raw.data_set.keywords
+    if spillover.is_marked_compensated(raw.data_set, channels):
+        if isinstance(options.spillover, Spillover):
             notes.append("the values are compensated already, so the given matrix is not applied")
         return Compensation("already")
-    if isinstance(recipe.spillover, Spillover):
-        if gap := _gap(recipe.spillover, channels, _stains(naming)):
+    if isinstance(options.spillover, Spillover):
+        if gap := _gap(options.spillover, channels, _stains(naming)):
             raise InputError(gap)
-        return compensation(recipe.spillover, channels, "supplied")
-    if recipe.spillover == "none":
+        return compensation(options.spillover, channels, "supplied")
+    if options.spillover == "none":
         return Compensation("off")
     if transform == "none":
         return Compensation("not needed")
@@ -169,7 +171,7 @@ def _compensation(
         return Compensation("already")
     if keywords.get(STATE) in ("identity", "not needed"):
         return Compensation("not needed")
-    if survey.data_set.version is None and STATE not in keywords:  # tables are mostly compensated
+    if raw.data_set.version is None and STATE not in keywords:  # tables are mostly compensated
         return Compensation("unknown")
     needed = transform != "mass" and len(_stains(naming)) > 1
     try:
@@ -200,15 +202,15 @@ def _tops(
     channels: list[Channel],
     naming: Naming,
     linear: NDArray,
-    recipe: Recipe,
+    options: SampleOptions,
     transform: Transform,
     notes: list[str],
 ) -> list[float]:
     """The top of each channel's range: the user's, the file's where it is credible, or assumed."""
     if transform in ("none", "mass"):
         return [1] * len(channels)
-    if recipe.range:
-        return [recipe.range] * len(channels)
+    if options.range:
+        return [options.range] * len(channels)
     compared = list(naming.compared.values())
     stated = [_stated_top(channel, row) for channel, row in zip(channels, linear, strict=True)]
     unknown = [i for i in compared if stated[i] is None]

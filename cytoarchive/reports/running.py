@@ -14,7 +14,7 @@ from cytoarchive.reports.writing import WRITERS, provenance
 from cytoarchive.store import audit
 from cytoarchive.store.query import bounded, run, selected
 from cytoarchive.store.sandbox import sandbox
-from cytoarchive.store.sql import SCHEMA, among, column, literal, records
+from cytoarchive.store.sql import SCHEMA, column, literal, records, sql_list
 from cytoarchive.store.store import Store
 
 DEFAULT, OF_A_CASE = "summary", "case"
@@ -25,7 +25,7 @@ STATE = f"""
         (SELECT count(*) FROM stored.samples) AS samples,
         count(*) AS "changes logged",
         max(logged_at) AS "last change (UTC)"
-    FROM stored.audit WHERE action NOT IN {among(audit.EXPORTS)}
+    FROM stored.audit WHERE action NOT IN {sql_list(audit.EXPORTS)}
 """
 MODELS = """
     SELECT 'gate' AS kind, name, version::VARCHAR AS version FROM stored.gates

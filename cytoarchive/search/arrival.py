@@ -13,15 +13,15 @@ from cytoarchive.formats.dataset import DataSet
 from cytoarchive.formats.sources import open_samples
 from cytoarchive.methods.cytometry.markers import SCATTER, Rules, name_channels
 from cytoarchive.methods.fine.sketch import MIN_EVENTS
-from cytoarchive.preprocess.options import Recipe
-from cytoarchive.preprocess.raw import Survey, survey
-from cytoarchive.preprocess.sample import FINAL, Tube, looks_final, treat
+from cytoarchive.preprocess.options import SampleOptions
+from cytoarchive.preprocess.raw import RawSample, scan
+from cytoarchive.preprocess.sample import FINAL, PreprocessedSample, looks_final, preprocess
 from cytoarchive.search.group import Group
 from cytoarchive.search.library import Library, Shelf
 from cytoarchive.search.preview import gated
 from cytoarchive.search.probe import Probe, other_scale, shared
 from cytoarchive.store.calls import load_classifiers
-from cytoarchive.store.definitions import Setup, load_setup
+from cytoarchive.store.definitions import Definitions, load_definitions
 from cytoarchive.store.indexes import ALL, Index, Scope
 from cytoarchive.store.sql import Db, column, literal
 from cytoarchive.store.store import Store
@@ -45,7 +45,7 @@ class Custom:
 
     key: str
     archived: bool
-    recipe: Recipe
+    options: SampleOptions
     batches: list[str]  # of the file itself, or else of those from its instrument and protocol
     shelves: dict[Shelf, float | None]  # that it may belong to, best first, with their usual range
     notes: list[str]
@@ -63,54 +63,58 @@ def probe_files(
     for tube in tubes:
         source = tube if isinstance(tube, Path) else "the events"
         with reading(source):
-            for seen in map(survey, open_samples(tube) if isinstance(tube, Path) else [tube]):
+            for raw in map(scan, open_samples(tube) if isinstance(tube, Path) else [tube]):
                 with store.reading() as db:
-                    setup = library.kept("setup", lambda: load_setup(db))
+                    definitions = library.kept("setup", lambda: load_definitions(db))
                     classifiers = library.kept("classifiers", lambda: load_classifiers(db))
-                    custom = _custom(db, library, seen, setup, handling)
-                probe = _probe(store, library, str(source), seen, setup, custom, handling)
+                    custom = _custom(db, library, raw, definitions, handling)
+                probe = _probe(store, library, str(source), raw, definitions, custom, handling)
                 probes[probe.key] = _in_batch(library, probe, custom, handling)
                 warnings += [f"{source}: {note}" for note in dict.fromkeys(custom.notes)]
     features = (probe.features() for probe in probes.values())
     return [*probes.values()], warnings, classified(classifiers, features) if probes else []
 
 
-def _custom(db: Db, library: Library, seen: Survey, setup: Setup, handling: Handling) -> Custom:
-    same = f"key = '{seen.key}' OR fingerprint = '{seen.fingerprint}'"
+def _custom(
+    db: Db, library: Library, raw: RawSample, definitions: Definitions, handling: Handling
+) -> Custom:
+    same = f"key = '{raw.key}' OR fingerprint = '{raw.fingerprint}'"
     own = db.execute(f"SELECT key, recipe FROM stored.derived WHERE {same}").fetchone()
-    key, notes = own[0] if own else seen.key, list[str]()
-    recipe = Recipe.from_json(own[1]) if own else _customary(db, seen, handling, notes)
-    recipe = replace(recipe, **handling.choices)
-    markers = list(name_channels(seen.channels, setup.rules, recipe.markers).compared)
+    key, notes = own[0] if own else raw.key, list[str]()
+    options = SampleOptions.from_json(own[1]) if own else _customary(db, raw, handling, notes)
+    options = replace(options, **handling.choices)
+    markers = list(name_channels(raw.channels, definitions.rules, options.markers).compared)
     shelves = {
-        shelf: None if "$P1R" in seen.data_set.keywords else _usual_range(db, shelf.index.scope)
+        shelf: None if "$P1R" in raw.data_set.keywords else _usual_range(db, shelf.index.scope)
         for shelf in _candidates(library, markers)
     }
-    alike = same if own else f"setup = '{seen.setup}'"
+    alike = same if own else f"setup = '{raw.protocol}'"
     query = (
         f"SELECT DISTINCT batch FROM stored.batched JOIN stored.derived USING (key) WHERE {alike}"
     )
     batches = sorted(column(db, query)) if library.batch_column else []
-    return Custom(key, bool(own), recipe, batches, shelves, notes)
+    return Custom(key, bool(own), options, batches, shelves, notes)
 
 
 def _probe(
     store: Store,
     library: Library,
     name: str,
-    seen: Survey,
-    setup: Setup,
+    raw: RawSample,
+    definitions: Definitions,
     custom: Custom,
     handling: Handling,
 ) -> Probe:
     """Treat a file as the matching samples were, unless its values do not fit theirs."""
     faults = []
     for shelf, top in custom.shelves.items():
-        tube = _treated(seen, custom.recipe, setup.rules, shelf.index.scope, top, custom.archived)
+        tube = _treated(
+            raw, custom.options, definitions.rules, shelf.index.scope, top, custom.archived
+        )
         if fault := _other_transform(tube, shelf.index):
             faults.append(fault)
             continue
-        linear, results = gated(store, tube, setup, library.population, handling.gate_file)
+        linear, results = gated(store, tube, definitions, library.population, handling.gate_file)
         if not (sketch := tube.sketch(linear)):
             raise InputError(f"it has under {MIN_EVENTS} usable events in {library.population}")
         probe = Probe(name, custom.key, tube.transform, (*tube.markers,), sketch)
@@ -164,18 +168,22 @@ def _candidates(library: Library, markers: list[str]) -> list[Shelf]:
     return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
 
-def _customary(db: Db, seen: Survey, handling: Handling, notes: list[str]) -> Recipe:
+def _customary(db: Db, raw: RawSample, handling: Handling, notes: list[str]) -> SampleOptions:
     """What was chosen for most archived files of the same protocol and instrument."""
-    query = f"""SELECT recipe FROM stored.derived WHERE setup = '{seen.setup}'
+    query = f"""SELECT recipe FROM stored.derived WHERE setup = '{raw.protocol}'
         AND tube_role = 'specimen' GROUP BY 1 ORDER BY count(*) DESC, 1"""
-    recipes = [Recipe.from_json(text) for text in column(db, query)] or [Recipe()]
+    all_options = [SampleOptions.from_json(text) for text in column(db, query)] or [SampleOptions()]
     # Files without marker names look alike whatever their stains.
-    markers = recipes[0].markers if all(r.markers == recipes[0].markers for r in recipes) else {}
-    recipe = Recipe("auto", recipes[0].spillover, recipes[0].range, None, markers)
-    taken = [n for n, value in vars(Recipe()).items() if getattr(recipe, n) != value]
+    markers = (
+        all_options[0].markers
+        if all(r.markers == all_options[0].markers for r in all_options)
+        else {}
+    )
+    options = SampleOptions("auto", all_options[0].spillover, all_options[0].range, None, markers)
+    taken = [n for n, value in vars(SampleOptions()).items() if getattr(options, n) != value]
     if taken := [name for name in taken if name not in handling.choices]:
         notes.append(f"it is given the {' and '.join(taken)} set for archived files like it")
-    return recipe
+    return options
 
 
 def _usual_range(db: Db, scope: Scope) -> float | None:
@@ -186,25 +194,25 @@ def _usual_range(db: Db, scope: Scope) -> float | None:
 
 
 def _treated(
-    seen: Survey,
-    recipe: Recipe,
+    raw: RawSample,
+    options: SampleOptions,
     rules: Rules,
     scope: Scope,
     top: float | None,
     archived: bool,
-) -> Tube:
+) -> PreprocessedSample:
     if archived:
-        return treat(seen, recipe, rules)
+        return preprocess(raw, options, rules)
     if scope.transform == "none":
-        return treat(seen, replace(recipe, transform="none"), rules)
-    if looks_final(seen, recipe, rules):
-        return treat(seen, recipe, rules)
-    recipe = replace(recipe, range=recipe.range or top)  # a table states no range
+        return preprocess(raw, replace(options, transform="none"), rules)
+    if looks_final(raw, options, rules):
+        return preprocess(raw, options, rules)
+    options = replace(options, range=options.range or top)  # a table states no range
     wanted: Any = "logicle" if scope.transform == "logicle" else "arcsinh"
-    return treat(seen, replace(recipe, transform=wanted), rules)
+    return preprocess(raw, replace(options, transform=wanted), rules)
 
 
-def _other_transform(tube: Tube, index: Index) -> str | None:
+def _other_transform(tube: PreprocessedSample, index: Index) -> str | None:
     if tube.transform != index.scope.transform:
         kinds = {"none": "transformed already", "mass": "raw ion counts"}
         ours, theirs = (kinds.get(t, f"raw ({t})") for t in (tube.transform, index.scope.transform))

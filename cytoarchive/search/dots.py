@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.errors import StoreError, unknown
 from cytoarchive.methods.cytometry.transforms import Scale
-from cytoarchive.preprocess.sample import Tube
+from cytoarchive.preprocess.sample import PreprocessedSample
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.parquet import read_events
 from cytoarchive.store.sql import column, literal, records
@@ -57,7 +57,7 @@ class Dots:
         }
 
 
-def dots_of_tube(tube: Tube, linear: NDArray, most: int = MOST) -> Dots:
+def dots_of_tube(tube: PreprocessedSample, linear: NDArray, most: int = MOST) -> Dots:
     pairs = zip(tube.naming.names, tube.scales, strict=True)
     axes = [Axis(name.column, name.compared_as, scale) for name, scale in pairs]
     return Dots(axes, _scaled(axes, linear[:, :: -(-linear.shape[1] // most)]), {}, {})

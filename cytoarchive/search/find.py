@@ -19,7 +19,7 @@ from cytoarchive.search.thresholds import (
     thresholds,
 )
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.sql import among, column, literal, quoted
+from cytoarchive.store.sql import column, literal, quoted, sql_list
 from cytoarchive.store.store import Store
 
 ALL_EVENTS = "all events"
@@ -117,7 +117,7 @@ def _columns(
     store: Store, names: frozenset[str]
 ) -> tuple[dict[str, str], dict[str, dict[str, Column]]]:
     """Each sample's file, and its columns for those of the names that it has."""
-    wanted = among(sorted(names))
+    wanted = sql_list(sorted(names))
     query = f"""
         SELECT key, lower(name), name, scale, top, compared_as FROM stored.channels
         WHERE lower(name) IN {wanted}

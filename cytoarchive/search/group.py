@@ -12,7 +12,7 @@ from cytoarchive.methods.fine.divergence import divergence_matrix, divergences
 from cytoarchive.methods.fine.signature import Signatures, carried_over, signature
 from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.kernel import nearest
-from cytoarchive.methods.numerics.threads import spread
+from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.search.library import Library, Shelf
 from cytoarchive.search.probe import Probe, positions
 from cytoarchive.store.indexes import load_sketch
@@ -102,9 +102,9 @@ class Group:
             self._found[part] = divergences(self.density, others)
 
         new = at[np.isnan(self._found[at])]
-        spread(compare, (new[i : i + AT_A_TIME] for i in range(0, len(new), AT_A_TIME)))
+        parallel_map(compare, (new[i : i + AT_A_TIME] for i in range(0, len(new), AT_A_TIME)))
         return self._found[at]
 
-    def among(self, rows: NDArray, first: int) -> NDArray:
+    def divergences_between(self, rows: NDArray, first: int) -> NDArray:
         """Exactly, from each of the first of some of the library's rows to each of them."""
         return divergence_matrix([self.ruler.density(row) for row in rows.tolist()], first)

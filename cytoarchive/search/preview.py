@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from cytoarchive.errors import InputError, listed
 from cytoarchive.populations.apply import Drawn, Populations
 from cytoarchive.preprocess.raw import SUBSAMPLE
-from cytoarchive.preprocess.sample import Tube
-from cytoarchive.store.definitions import Labels, Setup
+from cytoarchive.preprocess.sample import PreprocessedSample
+from cytoarchive.store.definitions import Definitions, Labels
 from cytoarchive.store.files import sha256
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.sql import records
@@ -20,15 +20,19 @@ from cytoarchive.store.store import Store
 
 
 def gated(
-    store: Store, tube: Tube, setup: Setup, population: str, gate_file: Path | None
+    store: Store,
+    tube: PreprocessedSample,
+    definitions: Definitions,
+    population: str,
+    gate_file: Path | None,
 ) -> tuple[NDArray, list[dict[str, Any]]]:
     """A subsample of the population's linear values, and what the archive's gates find."""
-    if population == ALL and not setup.gates and not setup.conditions:
+    if population == ALL and not definitions.gates and not definitions.conditions:
         return tube.subsample, []
     with tempfile.TemporaryDirectory() as scratch:
         if gate_file:
-            setup = _with_own_gate(setup, tube, population, gate_file, Path(scratch))
-        populations = Populations(tube, setup, store.folder.joinpath)
+            definitions = _with_own_gate(definitions, tube, population, gate_file, Path(scratch))
+        populations = Populations(tube, definitions, store.folder.joinpath)
     if population != ALL and population.lower() not in populations.subsample.masks:
         raise InputError(
             f"no gate finds {population} in it; give its own with --gate, "
@@ -41,7 +45,9 @@ def gated(
     return tube.subsample if population == ALL else drawn.events(population), _reported(store, rows)
 
 
-def _with_own_gate(setup: Setup, tube: Tube, population: str, file: Path, scratch: Path) -> Setup:
+def _with_own_gate(
+    definitions: Definitions, tube: PreprocessedSample, population: str, file: Path, scratch: Path
+) -> Definitions:
     """The file's population of that name, or else its only one, in place of the archive's."""
     from cytoarchive.populations.labels import read_for
 
@@ -57,11 +63,11 @@ def _with_own_gate(setup: Setup, tube: Tube, population: str, file: Path, scratc
     own = Labels(population, str(path), None, None, found[0].source, "")
     gates = {
         name: gate
-        for name, gate in setup.gates.items()
+        for name, gate in definitions.gates.items()
         if not population.lower().startswith(name.lower())
     }
-    conditions = tuple(c for c in setup.conditions if c.name.lower() != population.lower())
-    return replace(setup, labels={tube.survey.key: (own,)}, gates=gates, conditions=conditions)
+    conditions = tuple(c for c in definitions.conditions if c.name.lower() != population.lower())
+    return replace(definitions, labels={tube.raw.key: (own,)}, gates=gates, conditions=conditions)
 
 
 def _reported(store: Store, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from cytoarchive.search.library import Library
 from cytoarchive.store.indexes import Index, Scope, load_sketch
 
 if TYPE_CHECKING:
-    from cytoarchive.preprocess.sample import Tube
+    from cytoarchive.preprocess.sample import PreprocessedSample
 
 RESCALED = 3  # times the usual size and spread together: another scale, not another disease
 SPREAD_OUT = 10
@@ -28,7 +28,7 @@ class Probe:
     batch: str | None = None
     # Of a file only:
     populations: list[dict[str, Any]] = field(default_factory=list)
-    tube: "Tube | None" = None
+    tube: "PreprocessedSample | None" = None
     linear: NDArray | None = None  # the events that were sketched, as channels by events
 
     def is_of(self, scope: Scope) -> bool:

@@ -8,7 +8,7 @@ from cytoarchive.methods.cytometry.levels import Levels
 from cytoarchive.methods.cytometry.markers import SCATTER
 from cytoarchive.methods.fine.density import Space
 from cytoarchive.methods.numerics.kernel import nearest
-from cytoarchive.methods.numerics.kmeans import Cloud, quantise
+from cytoarchive.methods.numerics.kmeans import WeightedPoints, quantise
 from cytoarchive.results import Reasons, Region
 
 AGREE_WITHIN = 0.2  # pooled SDs of earth mover's distance
@@ -21,7 +21,11 @@ NAMED_IN_FULL = 8  # stains; of more, only the positive ones are named
 
 
 def reasons(
-    ours: Cloud, theirs: Cloud, markers: tuple[str, ...], space: Space, levels: list[Levels]
+    ours: WeightedPoints,
+    theirs: WeightedPoints,
+    markers: tuple[str, ...],
+    space: Space,
+    levels: list[Levels],
 ) -> Reasons:
     gaps = (_quantiles(theirs) - _quantiles(ours)) / space.unit
     distances, shifts = np.abs(gaps).mean(axis=0), gaps.mean(axis=0)
@@ -46,7 +50,7 @@ def _direction(marker: str, leaning: float) -> str:
     return (("lower", "higher") if marker in SCATTER else ("dimmer", "brighter"))[int(leaning > 0)]
 
 
-def _quantiles(cloud: Cloud) -> NDArray:
+def _quantiles(cloud: WeightedPoints) -> NDArray:
     order = np.argsort(cloud.points, axis=0)
     return np.column_stack(
         [
@@ -57,7 +61,11 @@ def _quantiles(cloud: Cloud) -> NDArray:
 
 
 def _regions(
-    ours: Cloud, theirs: Cloud, markers: tuple[str, ...], space: Space, levels: list[Levels]
+    ours: WeightedPoints,
+    theirs: WeightedPoints,
+    markers: tuple[str, ...],
+    space: Space,
+    levels: list[Levels],
 ) -> tuple[list[Region], list[Region]]:
     """Clusters of both samples' events, joined where they have one phenotype; weightiest first."""
     points = np.vstack([cloud.points[cloud.weights > 0] for cloud in (ours, theirs)])

@@ -15,7 +15,7 @@ SPELLINGS = """
 def set_synonyms(store: Store, meanings: Mapping[str, str]) -> list[str]:
     """An empty meaning drops the rule. Returns any warnings."""
     warnings = []
-    with store.changing() as change, change.commit() as db:
+    with store.writing() as change, change.commit() as db:
         rules = dict(db.execute("SELECT spelling, diagnosis FROM stored.synonyms").fetchall())
         typed = column(db, "SELECT DISTINCT diagnosis FROM diagnoses ORDER BY 1")
         keys = column(db, "SELECT DISTINCT diagnosis_key(diagnosis) FROM diagnoses")

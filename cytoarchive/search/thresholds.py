@@ -115,7 +115,7 @@ def parse_overrides(
 def set_thresholds(
     store: Store, typed: Mapping[str, float | str | None], panel: str | None
 ) -> None:
-    with store.changing() as change, change.commit() as db:
+    with store.writing() as change, change.commit() as db:
         markers = column(db, "SELECT DISTINCT unnest(markers) FROM stored.indexes ORDER BY 1")
         panel = panel and one_of("panel", panel, column(db, "SELECT panel_id FROM panels"))
         for (marker, level), value in parse_overrides(typed, markers).items():

@@ -83,7 +83,7 @@ class Jury:
         if len(at) <= WITNESSES:
             return np.nan
         at = at[np.argsort(group.exact(at), kind="stable")]
-        among = group.among(group.rows[at], WITNESSES)
+        among = group.divergences_between(group.rows[at], WITNESSES)
         np.fill_diagonal(among, np.inf)
         return float(isolation(group.exact(at[:1]), among[None])[0])
 

@@ -12,7 +12,7 @@ from cytoarchive.formats.cells import read_whole
 from cytoarchive.methods.classif1.classifier import Classifier
 from cytoarchive.methods.classif1.triple_matrix import MISSING, SYMBOLS
 from cytoarchive.store.audit import EXPORTS
-from cytoarchive.store.sql import Db, among, column, insert, literal, quoted
+from cytoarchive.store.sql import Db, column, insert, literal, quoted, sql_list
 from cytoarchive.store.views import numeric_columns
 
 # Actions in the log.
@@ -39,7 +39,7 @@ def feature_matrix(db: Db, cases: Sequence[str], features: Sequence[str]) -> NDA
     typed = [name for name in numeric_columns(db) if name.lower() in column_of]
     casts = "".join(f", {quoted(name)}::DOUBLE" for name in typed)
     ids, *columns = (
-        db.execute(f"SELECT case_id {casts} FROM stored.cases WHERE case_id IN {among(cases)}")
+        db.execute(f"SELECT case_id {casts} FROM stored.cases WHERE case_id IN {sql_list(cases)}")
         .fetchnumpy()
         .values()
     )
@@ -48,9 +48,9 @@ def feature_matrix(db: Db, cases: Sequence[str], features: Sequence[str]) -> NDA
         values[rows, column_of[name.lower()]] = np.ma.filled(own, np.nan)
     if wanted := set(column_of) - {name.lower() for name in typed}:
         few = 0 < len(cases) <= WRITTEN_OUT
-        chosen = f"({', '.join(map(literal, cases))})" if few else among(cases)
+        chosen = f"({', '.join(map(literal, cases))})" if few else sql_list(cases)
         query = f"""SELECT lower(feature), list(case_id), list(value) FROM stored.measured
-            WHERE lower(feature) IN {among(wanted)} AND case_id IN {chosen} GROUP BY 1"""
+            WHERE lower(feature) IN {sql_list(wanted)} AND case_id IN {chosen} GROUP BY 1"""
         for name, having, own in db.execute(query).fetchall():
             values[[row_of[case] for case in having], column_of[name]] = own
     return values
@@ -59,7 +59,7 @@ def feature_matrix(db: Db, cases: Sequence[str], features: Sequence[str]) -> NDA
 def refresh_calls(db: Db, entries: list[dict[str, Any]]) -> list[str]:
     """After what the log's entries say. Warns of each classifier whose earlier calls changed."""
     classifiers, touched = load_classifiers(db), _touched(db, entries)
-    some = "true" if touched is None else f"case_id IN {among(touched)}"
+    some = "true" if touched is None else f"case_id IN {sql_list(touched)}"
     cases = column(db, f"SELECT case_id FROM stored.cases WHERE {some}") if classifiers else []
     before = db.execute(
         f"DELETE FROM stored.calls WHERE {some} RETURNING name, case_id, call"
@@ -96,7 +96,7 @@ def _touched(db: Db, entries: list[dict[str, Any]]) -> set[str] | None:
     entries = [entry for entry in entries if entry["action"] not in (*EXPORTS, *OF_THE_SEARCH)]
     if any(entry["action"] not in OF_SOME_CASES for entry in entries):
         return None
-    keys = among({entry["key"] for entry in entries} - {None})
+    keys = sql_list({entry["key"] for entry in entries} - {None})
     cases = {entry["case_id"] for entry in entries}
     cases |= {entry["old_value"] for entry in entries if entry["field"] == "case_id"}
     return cases - {None} | set(

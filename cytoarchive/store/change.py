@@ -10,12 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from cytoarchive.methods.numerics.threads import spread
+from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.store import audit, files
 from cytoarchive.store.calls import refresh_calls
 from cytoarchive.store.catalog import Catalog, attach
-from cytoarchive.store.sql import Db, among, column, insert
-from cytoarchive.store.staging import INCOMING, Workshop
+from cytoarchive.store.sql import Db, column, insert, sql_list
+from cytoarchive.store.staging import INCOMING, StagingArea
 from cytoarchive.store.views import create_views
 
 JOURNAL = f"{INCOMING}/journal"
@@ -34,7 +34,7 @@ def journalled(folder: Path) -> set[str]:
         return set()
 
 
-class Change(Workshop):
+class Change(StagingArea):
     """The right to write, which one command holds at a time. Readers carry on meanwhile."""
 
     def __init__(self, catalog: Catalog, actor: str | None) -> None:
@@ -78,7 +78,7 @@ class Change(Workshop):
         """A transaction, kept only if it logs something. `erase` leaves no trace of deletions."""
         if fault := self.await_flushes():
             raise fault
-        spread(files.sync, self.staged.values())
+        parallel_map(files.sync, self.staged.values())
         with self._rewritten() if erase else self._transaction() as db:
             yield db
         self.settle()
@@ -89,7 +89,7 @@ class Change(Workshop):
         if doubtful := journalled(self.folder):
             with self.catalog.opened() as db:
                 named = column(
-                    db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {among(doubtful)}"
+                    db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {sql_list(doubtful)}"
                 )
             for name in doubtful - set(named):
                 path = self.folder / name
@@ -139,11 +139,11 @@ class Change(Workshop):
             return
         self._incoming.mkdir(exist_ok=True)
         self._journal.write_text("\n".join([*self.staged, *self._released, ""]))
-        spread(files.sync, [self._journal, self._incoming, self.folder])
+        parallel_map(files.sync, [self._journal, self._incoming, self.folder])
         folders = {(self.folder / name).parent for name in self.staged}
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
         for name, path in self.staged.items():
             path.replace(self.folder / name)
-        spread(files.sync, {self.folder, *folders, *(folder.parent for folder in folders)})
+        parallel_map(files.sync, {self.folder, *folders, *(folder.parent for folder in folders)})
         self.staged = {}

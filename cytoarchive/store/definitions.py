@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from cytoarchive.methods.svm.model import Model
-from cytoarchive.store.sql import Db, among, insert, records
+from cytoarchive.store.sql import Db, insert, records, sql_list
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSpec:
     """How a gate was trained, so that it can be trained again."""
 
     labels: str
@@ -45,20 +45,20 @@ class Course:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedGate:
     name: str
     version: int
     model: Model
-    course: Course | None  # None if it was imported
+    course: TrainingSpec | None  # None if it was imported
     inputs: str | None = None  # a digest of the events that it was trained on
 
 
 @dataclass(frozen=True)
-class Setup:
+class Definitions:
     rules: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, tuple[Labels, ...]] = field(default_factory=dict)  # by sample
     conditions: tuple[Condition, ...] = ()
-    gates: Mapping[str, Trained] = field(default_factory=dict)  # in the order they were made
+    gates: Mapping[str, TrainedGate] = field(default_factory=dict)  # in the order they were made
 
     @cached_property
     def kinds(self) -> dict[str, tuple[str, tuple[str, ...] | None]]:
@@ -72,17 +72,17 @@ class Setup:
         return kinds | {name: ("gate", gate.model.classes) for name, gate in self.gates.items()}
 
 
-def load_setup(db: Db) -> Setup:
+def load_definitions(db: Db) -> Definitions:
     labels: dict[str, tuple[Labels, ...]] = {}
     for row in records(db, "FROM stored.labels ORDER BY key, name"):
         key = row.pop("key")
         labels[key] = (*labels.get(key, ()), Labels(**_with_tuples(row)))
     gates = {}
     for row in records(db, "FROM stored.gates ORDER BY position"):
-        course = row["course"] and Course(**_with_tuples(json.loads(row["course"])))
+        course = row["course"] and TrainingSpec(**_with_tuples(json.loads(row["course"])))
         model = Model.from_json(row["model"])
-        gates[row["name"]] = Trained(row["name"], row["version"], model, course, row["inputs"])
-    return Setup(
+        gates[row["name"]] = TrainedGate(row["name"], row["version"], model, course, row["inputs"])
+    return Definitions(
         dict(db.execute("SELECT spelling, marker FROM stored.marker_rules").fetchall()),
         labels,
         tuple(Condition(**row) for row in records(db, "FROM stored.conditions ORDER BY ALL")),
@@ -90,10 +90,10 @@ def load_setup(db: Db) -> Setup:
     )
 
 
-def save_setup(db: Db, old: Setup, new: Setup) -> None:
+def save_definitions(db: Db, old: Definitions, new: Definitions) -> None:
     keys = {key for key in {*old.labels, *new.labels} if old.labels.get(key) != new.labels.get(key)}
     db.execute(f"""
-        DELETE FROM stored.labels WHERE key IN {among(keys)};
+        DELETE FROM stored.labels WHERE key IN {sql_list(keys)};
         DELETE FROM stored.marker_rules; DELETE FROM stored.conditions; DELETE FROM stored.gates
     """)
     labels = [asdict(own) | {"key": key} for key in sorted(keys) for own in new.labels.get(key, ())]
@@ -103,7 +103,7 @@ def save_setup(db: Db, old: Setup, new: Setup) -> None:
     insert(db, "stored.gates", [_gate_row(*pair) for pair in enumerate(new.gates.values())])
 
 
-def _gate_row(position: int, gate: Trained) -> dict[str, Any]:
+def _gate_row(position: int, gate: TrainedGate) -> dict[str, Any]:
     course = gate.course and json.dumps(asdict(gate.course))
     row = {"name": gate.name, "position": position, "version": gate.version, "inputs": gate.inputs}
     return row | {

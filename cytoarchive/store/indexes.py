@@ -14,7 +14,7 @@ from cytoarchive.methods.fine.density import Bandwidth, Space
 from cytoarchive.methods.fine.rarity import Rarity
 from cytoarchive.methods.fine.signature import Signatures
 from cytoarchive.methods.fine.sketch import Sketch
-from cytoarchive.methods.numerics.kmeans import Cloud
+from cytoarchive.methods.numerics.kmeans import WeightedPoints
 from cytoarchive.store.sql import Db, literal, records, setting
 
 ALL = "all"  # the population of every event
@@ -122,7 +122,7 @@ def load_indexes(db: Db, where: str = "true") -> dict[Scope, Index]:
         unit, rarity, batches = np.array(row["unit"], np.float32), None, Batches()
         codebook = np.array(row["codebook"], np.float32).reshape(-1, len(unit))
         if row["common"]:
-            common = Cloud(codebook, np.array(row["common"], np.float32))
+            common = WeightedPoints(codebook, np.array(row["common"], np.float32))
             rarity = Rarity(common, unit, row["rarity_floor"])
         for own in (own for own in corrections if own["index_id"] == scope.id):
             batches.sizes[own["batch"]] = own["n_fitted"]

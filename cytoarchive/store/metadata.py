@@ -9,7 +9,7 @@ from cytoarchive.errors import listed
 from cytoarchive.formats.columns import CLEAR, Column
 from cytoarchive.formats.sheet import TEXT
 from cytoarchive.store.change import Change
-from cytoarchive.store.sql import Db, among, quoted, registered, types
+from cytoarchive.store.sql import Db, quoted, registered, sql_list, types
 
 WIDER = {frozenset({"BIGINT", "DOUBLE"}): "DOUBLE", frozenset({"DATE", "TIMESTAMP"}): "TIMESTAMP"}
 
@@ -26,7 +26,7 @@ TUBES = Table("stored.tubes", "key")
 
 def ensure_rows(db: Db, table: Table, ids: list[str]) -> list[str]:
     """Add the rows that are missing, and return their ids."""
-    missing = f"SELECT DISTINCT #1 FROM {among(ids)} EXCEPT SELECT {table.id} FROM {table.name}"
+    missing = f"SELECT DISTINCT #1 FROM {sql_list(ids)} EXCEPT SELECT {table.id} FROM {table.name}"
     added = db.execute(
         f"INSERT INTO {table.name} ({table.id}) FROM ({missing}) ORDER BY 1 RETURNING {table.id}"
     )
@@ -69,7 +69,7 @@ def update(
         with registered(
             db, "merged", {name: after.get(name) or before[name] for name in before.column_names}
         ):
-            db.execute(f"DELETE FROM {table.name} WHERE {table.id} IN {among(ids)}")
+            db.execute(f"DELETE FROM {table.name} WHERE {table.id} IN {sql_list(ids)}")
             db.execute(f"INSERT INTO {table.name} BY NAME FROM merged")
     if replaced:
         warnings.append(f"values of {listed(replaced)} were replaced; the old ones are in `audit`")

@@ -7,7 +7,7 @@ from cytoarchive.methods.cytometry.cleanup import POPULATIONS
 from cytoarchive.methods.cytometry.markers import RESERVED
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.cytometry.vocabulary import parse_marker
-from cytoarchive.store.definitions import Setup
+from cytoarchive.store.definitions import Definitions
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.metadata import CASES, TUBES
 from cytoarchive.store.sql import Db, column, types
@@ -27,7 +27,7 @@ def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
 
 
 def check_populations(
-    db: Db, setup: Setup, name: str, kind: str, classes: tuple[str, ...] | None
+    db: Db, definitions: Definitions, name: str, kind: str, classes: tuple[str, ...] | None
 ) -> None:
     """Refuse a name that is, or would make, another column. `kind` is as in `Setup.kinds`."""
     if not name.strip() or len(name) > LONGEST:
@@ -42,7 +42,7 @@ def check_populations(
     for header in (*types(db, CASES.name), *types(db, TUBES.name)):
         if header.lower().endswith(("_pct", "_warning")):
             taken[header.lower().rpartition("_")[0]] = f"the sheets' column {header}"
-    for other, (its_kind, its_classes) in setup.kinds.items():
+    for other, (its_kind, its_classes) in definitions.kinds.items():
         same = kind == its_kind and (kind == "gate" or (classes is None) == (its_classes is None))
         if other.lower() != name.lower() or not same:
             taken |= dict.fromkeys(_claimed(other, its_classes), f"the {its_kind} {other}")

@@ -11,7 +11,7 @@ import duckdb
 
 from cytoarchive.errors import QueryError
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.sql import Db, among, column, literal, view_scripts
+from cytoarchive.store.sql import Db, column, literal, sql_list, view_scripts
 from cytoarchive.store.store import Store
 
 Selected = Sequence[tuple[str | None, str]]  # rows of `cohort`, by sample and case
@@ -35,7 +35,7 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
         with store.catalog.attached(db):
             reached = _copy(db, sql + " samples cases" * (only is not None))
         if only is not None:
-            samples, cases = (among({row[n] or "" for row in only}) for n in (0, 1))
+            samples, cases = (sql_list({row[n] or "" for row in only}) for n in (0, 1))
             db.execute(f"""
                 DELETE FROM stored.samples WHERE sample_id NOT IN {samples};
                 DELETE FROM stored.cases WHERE case_id NOT IN {cases};

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cytoarchive.errors import unknown
 from cytoarchive.store.query import selected
-from cytoarchive.store.sql import among, column
+from cytoarchive.store.sql import column, sql_list
 from cytoarchive.store.store import Store
 
 Ids = Collection[str] | None  # None: not narrowed; empty: nothing
@@ -41,7 +41,7 @@ class Selection:
                 known = set(column(db, f"SELECT {what}_id {everyone}")) - {None}
                 if missing := [id for id in ids if id not in known]:
                     raise unknown(what, missing[0], sorted(known))
-            either = " OR ".join(f"{what}_id IN {among(ids)}" for what, ids in named.items())
+            either = " OR ".join(f"{what}_id IN {sql_list(ids)}" for what, ids in named.items())
             query = (
                 f"SELECT key, sample_id, case_id {everyone} WHERE {either or 'true'} ORDER BY 2, 3"
             )

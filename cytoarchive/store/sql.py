@@ -28,7 +28,7 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def among(texts: Sequence[str] | set[str]) -> str:
+def sql_list(texts: Sequence[str] | set[str]) -> str:
     """The right side of `IN`. As one literal it stays quick for a hundred thousand ids."""
     return f"(SELECT unnest(from_json({literal(json.dumps(list(texts)))}, '[\"VARCHAR\"]')))"
 

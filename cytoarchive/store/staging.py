@@ -9,14 +9,14 @@ from cytoarchive.store import files
 INCOMING = "incoming"
 
 
-class Workshop:
+class StagingArea:
     def __init__(self, folder: Path, staged: dict[str, Path], remote: bool = False) -> None:
         self.folder, self.staged = folder, staged
         self._flusher = None if remote else ThreadPoolExecutor(1)
         self._fault: BaseException | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Workshop, (self.folder, self.staged, True)
+        return StagingArea, (self.folder, self.staged, True)
 
     def scratch(self, suffix: str = "") -> Path:
         """Where to write a file. Unless it is staged and committed, it is deleted."""

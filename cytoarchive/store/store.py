@@ -51,7 +51,7 @@ class Store:
                 raise StoreError(f"{folder}: not an archive ({cause}); `add` creates one")
             self._create()
         if self.catalog.format() < FORMAT:
-            with self.changing() as change, change.commit() as db:
+            with self.writing() as change, change.commit() as db:
                 done = column(db, "SELECT max(version) FROM stored.migrations")[0]
                 if done < FORMAT:  # or another command has just done it
                     migrate(db, done)
@@ -68,7 +68,7 @@ class Store:
             audit.write(db, [entry], self.actor)
 
     @contextmanager
-    def changing(self) -> Iterator["Change"]:
+    def writing(self) -> Iterator["Change"]:
         from cytoarchive.store.change import Change
 
         with writer(self.folder):

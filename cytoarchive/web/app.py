@@ -18,7 +18,7 @@ from fastapi.staticfiles import StaticFiles
 
 from cytoarchive.errors import CytoarchiveError, InputError, StoreError
 from cytoarchive.ingest.watch.inbox import Inbox
-from cytoarchive.preprocess.options import Recipe
+from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.store.store import Limits, Store
 from cytoarchive.web import read_routes, write_routes
 from cytoarchive.web.access import Users
@@ -45,7 +45,7 @@ class Settings:
     upload_megabytes: int = 2000
     hosts: Sequence[str] = ()
     watch: Path | None = None
-    recipe: Recipe | None = None  # for watched files
+    options: SampleOptions | None = None  # for watched files
     date_order: str | None = None
 
 
@@ -53,7 +53,9 @@ def create_app(folder: Path, settings: Settings) -> FastAPI:
     """The archive is created if it is missing."""
     service = Service(folder, settings.limits)
     if settings.watch:
-        inbox = Inbox(folder, settings.watch, settings.recipe or Recipe(), settings.date_order)
+        inbox = Inbox(
+            folder, settings.watch, settings.options or SampleOptions(), settings.date_order
+        )
         service.watching = Watching(inbox, service.jobs)
     Store(folder, create=True)
 

@@ -15,7 +15,7 @@ from cytoarchive.formats.rows import write_csv
 from cytoarchive.results import Found, Matches
 from cytoarchive.store.query import bounded
 from cytoarchive.store.sql import SCHEMA
-from cytoarchive.web.service import Visitor, answer, download
+from cytoarchive.web.service import CurrentCaller, answer, download
 from cytoarchive.web.uploads import Uploads
 
 router = APIRouter(prefix="/api")
@@ -53,21 +53,21 @@ class ReportOrder(Strict):
 
 
 @router.get("/info")
-def info(visit: Visitor) -> Response:
+def info(caller: CurrentCaller) -> Response:
     """What the archive holds, and who is asking."""
-    archive = visit.archive()
+    archive = caller.archive()
     populations = archive.sql("SELECT DISTINCT population FROM indexes ORDER BY 1")[0].to_pylist()
     about = {
         "archive": archive.path.name,
-        "user": visit.user.name,
-        "may_write": visit.user.may_write,
+        "user": caller.user.name,
+        "may_write": caller.user.may_write,
     }
     return answer(asdict(archive.info()) | about | {"populations": populations})
 
 
 @router.post("/lookup", response_model=Matches)
 def lookup(
-    visit: Visitor,
+    caller: CurrentCaller,
     files: Annotated[list[UploadFile], File(max_length=MOST_TUBES)],
     k: Annotated[int, Form(ge=1, le=MOST_NEIGHBORS)] = 10,
     where: Annotated[Text | None, Form()] = None,
@@ -81,7 +81,7 @@ def lookup(
     with closing(Uploads()) as uploads:
         try:
             paths = [*map(uploads.save, files)]
-            found = visit.archive().lookup(paths, k=k, exact=exact, dots=dots, **options)
+            found = caller.archive().lookup(paths, k=k, exact=exact, dots=dots, **options)
         except CytoarchiveError as error:
             raise type(error)(uploads.shown(str(error))) from None
     neighbors = [
@@ -95,7 +95,7 @@ def lookup(
 
 @router.get("/similar", response_model=Matches)
 def similar(
-    visit: Visitor,
+    caller: CurrentCaller,
     id: Text,
     case: bool = False,
     k: Annotated[int, Query(ge=1, le=MOST_NEIGHBORS)] = 10,
@@ -105,28 +105,28 @@ def similar(
 ) -> Response:
     """The nearest cases to an archived sample or case."""
     options: dict[str, Any] = {"where": where or None, "population": population, "exact": exact}
-    return answer(asdict(visit.archive().similar(id, case=case, k=k, **options)))
+    return answer(asdict(caller.archive().similar(id, case=case, k=k, **options)))
 
 
 @router.get("/find", response_model=Found)
 def find(
-    visit: Visitor,
+    caller: CurrentCaller,
     phenotype: Text,
     min_percent: Annotated[float, Query(ge=0, le=100)] = 1,
     of: Text | None = None,
     where: Text | None = None,
 ) -> Response:
     """The samples with a population of some phenotype."""
-    found = visit.archive().find(phenotype, min_percent=min_percent, of=of, where=where or None)
+    found = caller.archive().find(phenotype, min_percent=min_percent, of=of, where=where or None)
     return answer(asdict(found))
 
 
 @router.post("/sql")
-def sql(visit: Visitor, asked: Sql) -> Response:
+def sql(caller: CurrentCaller, asked: Sql) -> Response:
     """One query that only reads. A result past the limits is refused, never cut short."""
-    archive = visit.archive()
+    archive = caller.archive()
     with archive.sql_rows(asked.query, asked.parameters) as (names, found):
-        rows = bounded(found, visit.service.limits)
+        rows = bounded(found, caller.service.limits)
     if asked.format == "table":
         return answer({"columns": names, "rows": rows})
     if asked.format == "json":
@@ -137,38 +137,38 @@ def sql(visit: Visitor, asked: Sql) -> Response:
 
 
 @router.get("/schema")
-def schema(visit: Visitor) -> Response:
+def schema(caller: CurrentCaller) -> Response:
     """Each view's columns and their types."""
-    return answer(visit.archive().schema())
+    return answer(caller.archive().schema())
 
 
 @router.get("/reports")
-def reports(visit: Visitor) -> Response:
-    return answer(visit.archive().reports())
+def reports(caller: CurrentCaller) -> Response:
+    return answer(caller.archive().reports())
 
 
 @router.post("/report")
-def report(visit: Visitor, order: ReportOrder) -> Response:
+def report(caller: CurrentCaller, order: ReportOrder) -> Response:
     """A cohort's report or a case's, as data or as a file."""
     asked: dict[str, Any] = order.model_dump(exclude={"format"}) | {"where": order.where or None}
     if order.format == "json":
-        return answer(asdict(visit.archive().report(**asked, charts=True)))
+        return answer(asdict(caller.archive().report(**asked, charts=True)))
     with tempfile.TemporaryDirectory() as folder:
         kind, name = order.format.removeprefix("about."), f"report.{order.format}"
-        visit.archive().report(**asked, output=Path(folder, f"report.{kind}"))
+        caller.archive().report(**asked, output=Path(folder, f"report.{kind}"))
         return download(Path(folder, name).read_bytes(), name, MEDIA[kind])
 
 
 @router.get("/cases")
 def cases(
-    visit: Visitor,
+    caller: CurrentCaller,
     text: Annotated[Text, Query(max_length=1000)] = "",
     page: Annotated[int, Query(ge=0, le=10**6)] = 0,
 ) -> Response:
     """A hundred at a time of the cases whose columns or samples' ids hold every word."""
     query = (SCHEMA / "case_list.sql").read_text(encoding="utf-8")
     asked = {"words": text.lower().split(), "rows": PAGE, "skipped": page * PAGE}
-    with visit.archive().sql_rows(query, asked) as (names, found):
+    with caller.archive().sql_rows(query, asked) as (names, found):
         rows = list(found)
     total = rows[0][0] if rows else 0
     return answer(
@@ -177,17 +177,20 @@ def cases(
 
 
 @router.get("/dots")
-def dots(visit: Visitor, sample: Text, population: Text = "all") -> Response:
+def dots(caller: CurrentCaller, sample: Text, population: Text = "all") -> Response:
     """Some of a sample's events and populations, for plotting."""
-    return answer(visit.archive().dots(sample, population=population).plain())
+    return answer(caller.archive().dots(sample, population=population).plain())
 
 
 @router.get("/map")
 def map_points(
-    visit: Visitor, color: Text = "diagnosis", population: Text = "all", where: Text | None = None
+    caller: CurrentCaller,
+    color: Text = "diagnosis",
+    population: Text = "all",
+    where: Text | None = None,
 ) -> Response:
     """For each index, its markers and its samples' places."""
-    indexes = visit.archive().map_points(color=color, population=population, where=where or None)
+    indexes = caller.archive().map_points(color=color, population=population, where=where or None)
     names = "sample_id", "case_id", "x", "y", "value"
     return answer(
         [

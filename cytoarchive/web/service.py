@@ -24,7 +24,7 @@ class Service:
 
 
 @dataclass(frozen=True)
-class Visit:
+class Caller:
     service: Service
     user: User
 
@@ -33,11 +33,11 @@ class Visit:
         return Archive(folder, progress=progress, actor=self.user.name, limits=limits)
 
 
-async def _visit(request: Request) -> Visit:
-    return Visit(request.app.state.service, request.state.user)
+async def _visit(request: Request) -> Caller:
+    return Caller(request.app.state.service, request.state.user)
 
 
-Visitor = Annotated[Visit, Depends(_visit)]
+CurrentCaller = Annotated[Caller, Depends(_visit)]
 
 
 def answer(value: Any, status: int = 200) -> Response:

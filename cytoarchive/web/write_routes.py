@@ -16,7 +16,7 @@ from cytoarchive.progress import Progress
 from cytoarchive.results import PartlyRefused, Report
 from cytoarchive.web.jobs import Job
 from cytoarchive.web.read_routes import Strict, Text
-from cytoarchive.web.service import Visit, Visitor, answer
+from cytoarchive.web.service import Caller, CurrentCaller, answer
 from cytoarchive.web.uploads import Uploads
 
 router = APIRouter(prefix="/api")
@@ -39,7 +39,7 @@ class Polygon(Strict):
 
 @router.post("/add", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]
 async def add(
-    visit: Visitor,
+    caller: CurrentCaller,
     files: Annotated[list[UploadFile], File()] = [],  # noqa: B006 - FastAPI copies it
     cases: Annotated[UploadFile | None, File()] = None,
     transform: Annotated[Literal["auto", "arcsinh", "logicle", "none"] | None, Form()] = None,
@@ -53,11 +53,11 @@ async def add(
         uploads = on_failure.enter_context(closing(Uploads()))
         paths = [await run_in_threadpool(uploads.save, file) for file in files]
         sheet = await run_in_threadpool(uploads.save, cases) if cases else None
-        _check_room(visit)
+        _check_room(caller)
         on_failure.pop_all()
 
     def work(progress: Progress) -> Report:
-        archive = visit.archive(progress)
+        archive = caller.archive(progress)
         with closing(uploads):
             try:
                 if sheet and not paths:
@@ -76,28 +76,28 @@ async def add(
         ]
         return Report(outcomes, [*map(uploads.shown, report.warnings)])
 
-    return await _job(visit, "Upload", work, wait)
+    return await _job(caller, "Upload", work, wait)
 
 
 @router.post("/gates", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]
-async def draw_gate(visit: Visitor, gate: Polygon, wait: Wait = 60) -> Response:
+async def draw_gate(caller: CurrentCaller, gate: Polygon, wait: Wait = 60) -> Response:
     """Keep a polygon as a population, which can then be searched in."""
     samples = None if gate.sample_id is None else [gate.sample_id]
 
     def work(progress: Progress) -> Report:
-        gates = visit.archive(progress).gates
+        gates = caller.archive(progress).gates
         return gates.draw(
             gate.name, gate.channels, gate.corners, parent=gate.parent, samples=samples
         )
 
-    _check_room(visit)
-    return await _job(visit, f"Gate {gate.name[:80]}", work, wait)
+    _check_room(caller)
+    return await _job(caller, f"Gate {gate.name[:80]}", work, wait)
 
 
 @router.get("/jobs")
-async def jobs(visit: Visitor) -> Response:
+async def jobs(caller: CurrentCaller) -> Response:
     """The latest first, each with only its refusals."""
-    latest = [*visit.service.jobs.by_id.values()][::-1]
+    latest = [*caller.service.jobs.by_id.values()][::-1]
     return answer(
         [
             vars(job)
@@ -109,27 +109,27 @@ async def jobs(visit: Visitor) -> Response:
 
 
 @router.get("/jobs/{id}", response_model=Job)
-async def job(visit: Visitor, id: int) -> Response:
-    if found := visit.service.jobs.by_id.get(id):
+async def job(caller: CurrentCaller, id: int) -> Response:
+    if found := caller.service.jobs.by_id.get(id):
         return answer(asdict(found))
     raise HTTPException(404, f"there is no job {id}")
 
 
 @router.get("/watch")
-async def watch(visit: Visitor) -> Response:
+async def watch(caller: CurrentCaller) -> Response:
     """The watched folder: what waits, and what was refused and why. Null if none is watched."""
-    return answer(visit.service.watching and visit.service.watching.status())
+    return answer(caller.service.watching and caller.service.watching.status())
 
 
-def _check_room(visit: Visit) -> None:
-    if visit.service.jobs.waiting >= MOST_WAITING:
+def _check_room(caller: Caller) -> None:
+    if caller.service.jobs.waiting >= MOST_WAITING:
         raise HTTPException(429, f"{MOST_WAITING} changes are waiting already; try again later")
 
 
 async def _job(
-    visit: Visit, title: str, work: Callable[[Progress], Report], wait: float
+    caller: Caller, title: str, work: Callable[[Progress], Report], wait: float
 ) -> Response:
-    job, future = visit.service.jobs.start(title, visit.user.name, work)
+    job, future = caller.service.jobs.start(title, caller.user.name, work)
     await asyncio.wait([asyncio.wrap_future(future)], timeout=wait)
     if not future.done():
         return answer(asdict(job), 202)

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 from benchmarks.tools import DATA, ratio, seconds
 from cytoarchive import Archive, SVMGate
-from cytoarchive.methods.svm.machine import Machine
+from cytoarchive.methods.svm.machine import SupportVectorMachine
 from cytoarchive.methods.svm.training import FOLDS, Search
 from cytoarchive.simulation.residual import write_residual_study
 
@@ -82,7 +82,7 @@ def speed(what: str, archive: Archive, label: str, held_out: str) -> None:
         theirs,
     )
     svc = SVC(**search.best_params_).fit(events, np.unique(classes, return_inverse=True)[1])
-    machine = Machine.from_svc(svc)
+    machine = SupportVectorMachine.from_svc(svc)
     differing = np.count_nonzero(machine.call(test)[0] != svc.predict(test))
     calls = (
         f"{what}, {len(test):,} events by {len(svc.support_):,} vectors ({differing} calls differ)"

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from cytoarchive import InputError, PartlyRefused
-from cytoarchive.ingest import add as ingest
-from cytoarchive.preprocess import raw as survey
+from cytoarchive.ingest import add
+from cytoarchive.preprocess import raw
 from tests.conftest import PANEL
 from tests.fcs_bytes import floats
 from tests.real import DATA, needs_data
@@ -53,7 +53,7 @@ def test_good_files_are_added_and_refusals_leave_nothing(lab):
 def test_a_failed_transaction_leaves_no_file(lab, monkeypatch):
     lab.archive.add(lab.tube("a.fcs"))
     before = lab.contents()
-    monkeypatch.setattr(ingest, "save_derived", lambda *_: 1 / 0)
+    monkeypatch.setattr(add, "save_derived", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         lab.archive.add(lab.tube("b.fcs"))
     assert lab.contents() == before
@@ -120,8 +120,8 @@ def test_batches_and_chunks_do_not_change_the_result(lab, tmp_path_factory, monk
         lab.tube(f"{n}.fcs", n / 5)
     sheet = lab.sheet("file,case_id,age", *(f"{n}.fcs,c{n // 3},{n // 3}" for n in range(5)))
     lab.archive.add(lab.drive, cases=sheet)
-    monkeypatch.setattr(ingest, "BATCH", 2)
-    monkeypatch.setattr(survey, "CHUNK_VALUES", 600)
+    monkeypatch.setattr(add, "BATCH", 2)
+    monkeypatch.setattr(raw, "CHUNK_VALUES", 600)
     other.archive.add(lab.drive, cases=sheet)
     for query in ("FROM events ORDER BY ALL", "FROM case_cohort ORDER BY ALL"):
         assert lab.rows(query) == other.rows(query)

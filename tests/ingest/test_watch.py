@@ -2,7 +2,7 @@ import pytest
 
 from cytoarchive.formats import arriving
 from cytoarchive.ingest.watch import inbox as watch
-from cytoarchive.preprocess.options import Recipe
+from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.progress import silent
 from tests.serving import Served, eventually
 
@@ -14,7 +14,7 @@ def start(lab, monkeypatch):
     lab.drive.mkdir()
 
     def restart():
-        inbox = watch.Inbox(lab.archive.path, lab.drive, Recipe(), None)
+        inbox = watch.Inbox(lab.archive.path, lab.drive, SampleOptions(), None)
 
         def take():
             inbox.look()

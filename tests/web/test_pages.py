@@ -21,7 +21,7 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, served):
+def caller(browser, served):
     page, faults = browser.new_page(viewport={"width": 1360, "height": 1400}), []
     page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: faults.append(error))
@@ -44,8 +44,8 @@ def card(page, title):
     return page.locator("section.card", has=page.get_by_role("heading", name=title, exact=True))
 
 
-def test_dropping_a_sample(visit, study):
-    page = visit("")
+def test_dropping_a_sample(caller, study):
+    page = caller("")
     page.set_input_files("input[type=file]", study.files.unseen)
     expect(card(page, "Probable diagnoses").locator("strong").first).to_have_text("B-ALL")
     expect(card(page, "Gates")).to_contain_text("precursors")
@@ -58,8 +58,8 @@ def test_dropping_a_sample(visit, study):
     expect(page.get_by_role("alert")).to_contain_text("letter.fcs: not an FCS file")
 
 
-def test_from_the_list_to_a_case(visit):
-    page = visit("cases")
+def test_from_the_list_to_a_case(caller):
+    page = caller("cases")
     page.get_by_label("Search").fill("p001 ONERROR")
     expect(page.locator("tbody tr")).to_have_count(1)
     page.get_by_role("link", name="sim02").click()
@@ -70,12 +70,12 @@ def test_from_the_list_to_a_case(visit):
     expect(card(page, "Kappa and lambda").locator("td").last).to_have_text("3")
 
 
-def test_drawing_a_gate_and_searching_by_it(visit, lab):
+def test_drawing_a_gate_and_searching_by_it(caller, lab):
     for n in range(4):
         lab.tube(f"s{n}.fcs", n / 2)
     lab.archive.add(lab.drive)
     with Served(lab.archive.path) as service:
-        page = visit("case?id=s3", service)
+        page = caller("case?id=s3", service)
         page.get_by_role("button", name="Draw a gate").click()
         plot = page.locator("figure.drawing canvas").first  # CD45 against side scatter
         size = plot.bounding_box()["width"]
@@ -90,8 +90,8 @@ def test_drawing_a_gate_and_searching_by_it(visit, lab):
         expect(page.locator("tbody tr", has_text="s3").first).to_contain_text("100")
 
 
-def test_searching_by_phenotype(visit, study):
-    page = visit("find")
+def test_searching_by_phenotype(caller, study):
+    page = caller("find")
     page.get_by_label("Phenotype").fill("CD19+ CD10+ CD45dim")
     page.keyboard.press("Enter")
     expect(page.locator("tbody a").first).to_have_text(
@@ -100,8 +100,8 @@ def test_searching_by_phenotype(visit, study):
     expect(page.get_by_text("Not measured: 1 sample")).to_be_visible()
 
 
-def test_the_map(visit):
-    page = visit("map?color=age")
+def test_the_map(caller):
+    page = caller("map?color=age")
     alone = page.locator(".map canvas").last  # the tube of light chains, in the middle
     alone.hover()
     expect(page.locator(".tip").last).to_contain_text("chains")
@@ -109,8 +109,8 @@ def test_the_map(visit):
     expect(page.get_by_role("heading", name="Case sim01")).to_be_visible()
 
 
-def test_sql_and_its_download(visit):
-    page = visit("sql")
+def test_sql_and_its_download(caller):
+    page = caller("sql")
     page.get_by_label("Query").fill("select count(*) as n from cases where diagnosis = 'B-ALL'")
     page.get_by_role("button", name="Run").click()
     expect(page.locator("tbody td")).to_have_text("31")
@@ -119,8 +119,8 @@ def test_sql_and_its_download(visit):
     assert download.value.path().read_text() == "n\n31\n"
 
 
-def test_a_report(visit):
-    page = visit("reports")
+def test_a_report(caller):
+    page = caller("reports")
     page.get_by_label("Report").select_option(label="Classifier agreement")
     expect(card(page, "Agreement")).to_contain_text("pattern")
     with page.expect_download() as download:
@@ -128,9 +128,9 @@ def test_a_report(visit):
     assert "Classifier agreement" in download.value.path().read_text()
 
 
-def test_an_empty_archive_gets_its_first_files(visit, lab):
+def test_an_empty_archive_gets_its_first_files(caller, lab):
     with Served(lab.archive.path) as service:
-        page = visit("", service)
+        page = caller("", service)
         page.get_by_role("link", name="Add the first files").click()
         page.set_input_files(
             "input[type=file]", [lab.tube("a.fcs"), lab.sheet("file,diagnosis", "a.fcs,AML")]

@@ -16,11 +16,11 @@ from cytoarchive.ingest.add import Job
 from cytoarchive.ingest.discover import Found, file_beside, walk
 from cytoarchive.ingest.watch.memory import Memory, Notes
 from cytoarchive.ingest.watch.sheets import apply_new_rows
-from cytoarchive.preprocess.options import Recipe
+from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report
 from cytoarchive.store.files import original_name, sha256
-from cytoarchive.store.sql import among, column
+from cytoarchive.store.sql import column, sql_list
 from cytoarchive.store.store import Store
 
 AT_A_TIME = 200  # files, so that a backlog is searchable as it goes
@@ -44,14 +44,16 @@ class Seen:
 
 
 class Inbox:
-    def __init__(self, archive: Path, folder: Path, recipe: Recipe, date_order: str | None) -> None:
+    def __init__(
+        self, archive: Path, folder: Path, options: SampleOptions, date_order: str | None
+    ) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder}: there is no such folder to watch")
         if archive.resolve().is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(
             archive.resolve()
         ):
             raise InputError(f"{folder}: the archive and the watched folder must be apart")
-        self.folder, self._recipe, self._date_order = folder.absolute(), recipe, date_order
+        self.folder, self._recipe, self._date_order = folder.absolute(), options, date_order
         self._store = Store(archive, create=True, actor="watch")
         self._memory = Memory(self._store)
         self._seen: dict[Path, Seen] = {}
@@ -101,7 +103,7 @@ class Inbox:
         """A file that was taken and then erased is left, however it is named now."""
         contents = {path: self._content(path) for path in paths if _has_events(path)}
         with self._store.reading() as db:
-            names = among({original_name(digest) for digest in contents.values() if digest})
+            names = sql_list({original_name(digest) for digest in contents.values() if digest})
             held = column(db, f"SELECT original FROM stored.sources WHERE original IN {names}")
         new = [
             Found(path, self.folder, named=False)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cytoarchive.ingest.discover import Names
-from cytoarchive.store.sql import among, insert, setting
+from cytoarchive.store.sql import insert, setting, sql_list
 from cytoarchive.store.store import Store
 
 Notes = Mapping[Any, object]  # for each thing, what it was when it was taken
@@ -24,7 +24,7 @@ class Memory:
         new = {self._digest(repr(t)): self._digest(repr((t, state))) for t, state in notes.items()}
         if new:
             with self._store.catalog.opened(write=True) as db:
-                db.execute(f"BEGIN; DELETE FROM stored.watched WHERE thing IN {among(set(new))}")
+                db.execute(f"BEGIN; DELETE FROM stored.watched WHERE thing IN {sql_list(set(new))}")
                 insert(db, "stored.watched", [{"thing": t, "state": s} for t, s in new.items()])
                 db.commit()
             self._known |= new

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.alignment import Reference
-from cytoarchive.methods.numerics.kmeans import Cloud, quantise
+from cytoarchive.methods.numerics.kmeans import WeightedPoints, quantise
 
 EVENTS = 12_000  # drawn from each batch
 REGIONS = 128
@@ -60,7 +60,7 @@ class Correction:
 
     def __call__(self, sketch: Sketch) -> Sketch:
         centres, probes = (
-            Cloud(self.moved(c.points), c.weights) for c in (sketch.centres, sketch.probes)
+            WeightedPoints(self.moved(c.points), c.weights) for c in (sketch.centres, sketch.probes)
         )
         residual = sketch.residual * self.stretch**2
         return replace(sketch, centres=centres, probes=probes, residual=residual)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cytoarchive.methods.fine.rarity import Rarity
 from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.kernel import kernel_sum, kernel_sums
-from cytoarchive.methods.numerics.kmeans import Cloud
+from cytoarchive.methods.numerics.kmeans import WeightedPoints
 
 Bandwidth = float | Literal["maximal"]  # in pooled SDs, or the paper's rule for each sample
 
@@ -37,7 +37,7 @@ class Space:
         rarity = self.rarity and self.rarity.marginal(channels)
         return Space(self.unit[channels], self.bandwidth, rarity)
 
-    def weighed(self, cloud: Cloud) -> Cloud:
+    def weighed(self, cloud: WeightedPoints) -> WeightedPoints:
         return self.rarity.weighed(cloud) if self.rarity else cloud
 
     def weights_at(self, points: NDArray) -> NDArray:
@@ -74,7 +74,7 @@ class Density:
         sums = kernel_sum(points, self._centres.points, self._centres.weights, self._width)
         return np.log(sums.astype(float) * self._height + self._floor)
 
-    def mean_logs(self, clouds: Sequence[Cloud]) -> NDArray:
+    def mean_logs(self, clouds: Sequence[WeightedPoints]) -> NDArray:
         """The mean log density over each cloud: minus its cross-entropy."""
         logs = self.log_at(np.concatenate([cloud.points for cloud in clouds]))
         logs *= np.concatenate([cloud.weights for cloud in clouds])
@@ -82,7 +82,7 @@ class Density:
         return np.add.reduceat(logs, starts)
 
     @staticmethod
-    def mean_logs_over(cloud: Cloud, densities: Sequence["Density"]) -> NDArray:
+    def mean_logs_over(cloud: WeightedPoints, densities: Sequence["Density"]) -> NDArray:
         """Each density's mean log over one cloud, to the same bits as `mean_logs`."""
         centres, weights, widths, heights, floors = zip(
             *(
@@ -131,6 +131,8 @@ def pooled_sd(sketches: Sequence[Sketch]) -> NDArray:
         order = np.argsort(values)
         ends = np.searchsorted(np.cumsum(weights[order], dtype=float), [OUTLYING, 1 - OUTLYING])
         np.clip(values, *values[order[ends]], out=values)
-    variance = Cloud(points, weights).variance() + np.median([s.residual for s in sketches], axis=0)
+    variance = WeightedPoints(points, weights).variance() + np.median(
+        [s.residual for s in sketches], axis=0
+    )
     constant = variance <= (1e-5 * np.abs(points).max(axis=0)) ** 2
     return np.sqrt(np.where(constant, 1, variance)).astype(np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.density import Density
-from cytoarchive.methods.numerics.threads import spread
+from cytoarchive.methods.numerics.threads import parallel_map
 
 
 def divergences(one: Density, others: Sequence[Density]) -> NDArray:
@@ -22,7 +22,7 @@ def divergences(one: Density, others: Sequence[Density]) -> NDArray:
 def divergence_matrix(densities: Sequence[Density], first: int | None = None) -> NDArray:
     """Between every two samples, or from each of the first few to every one."""
     probes, n = [density.probes for density in densities], first or len(densities)
-    rows = spread(
+    rows = parallel_map(
         lambda i: densities[i].mean_logs(probes[: None if i < n else n]), range(len(probes))
     )
     own = np.array([density.own_mean_log for density in densities])

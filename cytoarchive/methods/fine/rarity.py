@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.kernel import kernel_sum, nearest
-from cytoarchive.methods.numerics.kmeans import Cloud
+from cytoarchive.methods.numerics.kmeans import WeightedPoints
 
 REACH = 0.5  # pooled SDs: the events within about this are alike
 LEAST_FLOOR = 0.03  # so the rarest event weighs some thirty times a usual one
@@ -18,7 +18,7 @@ FLOOR_EVENTS = 100  # small samples get a higher floor, or their stray events wo
 
 @dataclass(frozen=True)
 class Rarity:
-    common: Cloud  # where most samples have events
+    common: WeightedPoints  # where most samples have events
     unit: NDArray
     floor: float
 
@@ -33,7 +33,9 @@ class Rarity:
         ]
         weights = np.sqrt(shares).mean(axis=0) ** 2
         floor = max(LEAST_FLOOR, FLOOR_EVENTS / float(np.median([s.n_events for s in sketches])))
-        return cls(Cloud(codebook, (weights / weights.sum()).astype(np.float32)), unit, floor)
+        return cls(
+            WeightedPoints(codebook, (weights / weights.sum()).astype(np.float32)), unit, floor
+        )
 
     def marginal(self, channels: list[int]) -> "Rarity":
         return Rarity(self.common.marginal(channels), self.unit[channels], self.floor)
@@ -41,9 +43,9 @@ class Rarity:
     def at(self, points: NDArray) -> NDArray:
         return 1 / (self._density(points) / self._usual + np.float32(self.floor))
 
-    def weighed(self, cloud: Cloud) -> Cloud:
+    def weighed(self, cloud: WeightedPoints) -> WeightedPoints:
         weights = cloud.weights * self.at(cloud.points)
-        return Cloud(cloud.points, weights / weights.sum())
+        return WeightedPoints(cloud.points, weights / weights.sum())
 
     @cached_property
     def _usual(self) -> np.float32:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.methods.numerics.kmeans import LIMIT, Cloud, quantise
+from cytoarchive.methods.numerics.kmeans import LIMIT, WeightedPoints, quantise
 
 SIZE = 512  # centres, and points
 MIN_EVENTS = 20
@@ -18,8 +18,8 @@ MIN_EVENTS = 20
 
 @dataclass(frozen=True)
 class Sketch:
-    centres: Cloud
-    probes: Cloud
+    centres: WeightedPoints
+    probes: WeightedPoints
     residual: NDArray  # (d,): the variance of the events about their centres
     n_events: int  # behind the centres
 
@@ -34,7 +34,9 @@ class Sketch:
 
     @classmethod
     def from_array(cls, array: NDArray) -> "Sketch":
-        centres, probes = (Cloud(h[:, :-1].copy(), h[:, -1].copy()) for h in np.split(array[1:], 2))
+        centres, probes = (
+            WeightedPoints(h[:, :-1].copy(), h[:, -1].copy()) for h in np.split(array[1:], 2)
+        )
         return cls(centres, probes, array[0, :-1], int(array[0, -1]))
 
 
@@ -47,7 +49,7 @@ def sketch(events: NDArray, seed: int) -> Sketch | None:
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(events))
     first, second = events[order[:half]], events[order[half : 2 * half]]
-    own = Cloud(first, np.full(half, 1 / half)).variance()
+    own = WeightedPoints(first, np.full(half, 1 / half)).variance()
     unit = np.sqrt(np.where(own > 0, own, 1))
     centres, probes = (quantise(part, SIZE, unit, rng) for part in (first, second))
     residual = np.maximum(own - centres.variance(), 0)

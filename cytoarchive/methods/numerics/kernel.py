@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
-from cytoarchive.methods.numerics.threads import CORES, spread
+from cytoarchive.methods.numerics.threads import CORES, parallel_map
 
 BLOCK = 256  # points
 LANES = 16  # points at a time; with four centres, their sums fill half of AVX2's registers
@@ -206,7 +206,7 @@ def kernel_sum(
         return _kernel_sum(x, s, w, scale)
     step = -(-len(x) // (BLOCK * CORES * 2)) * BLOCK
     parts = (x[start : start + step] for start in range(0, len(x), step))
-    return np.concatenate(spread(lambda part: _kernel_sum(part, s, w, scale), parts))
+    return np.concatenate(parallel_map(lambda part: _kernel_sum(part, s, w, scale), parts))
 
 
 def kernel_sums(

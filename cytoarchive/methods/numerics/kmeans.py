@@ -12,12 +12,12 @@ LIMIT = 1e12  # keeps the squares of wild values within float32
 
 
 @dataclass(frozen=True)
-class Cloud:
+class WeightedPoints:
     points: NDArray  # (n, d)
     weights: NDArray  # (n,), summing to 1
 
-    def marginal(self, channels: list[int]) -> "Cloud":
-        return Cloud(self.points[:, channels], self.weights)
+    def marginal(self, channels: list[int]) -> "WeightedPoints":
+        return WeightedPoints(self.points[:, channels], self.weights)
 
     def variance(self) -> NDArray:
         deviations = self.points - self.weights.astype(float) @ self.points
@@ -30,10 +30,10 @@ class Cloud:
 
 def quantise(
     points: NDArray, size: int, unit: NDArray, rng: np.random.Generator, rounds: int = ROUNDS
-) -> Cloud:
+) -> WeightedPoints:
     """k-means. Half the seeds are drawn far from the others, so small populations get centres."""
     if len(points) <= size:
-        return Cloud(points, np.full(len(points), 1 / len(points)))
+        return WeightedPoints(points, np.full(len(points), 1 / len(points)))
     centres = points[rng.choice(len(points), size // 2, replace=False)]
     remoteness = nearest(points, centres, unit)[1] / rng.exponential(size=len(points))
     centres = np.vstack([centres, points[np.argsort(-remoteness)[: size // 2]]])
@@ -43,4 +43,4 @@ def quantise(
         counts = np.bincount(member, minlength=size)
         sums = np.column_stack([np.bincount(member, values, size) for values in channels])
         centres = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres)
-    return Cloud(centres.astype(np.float32), counts / len(points))
+    return WeightedPoints(centres.astype(np.float32), counts / len(points))

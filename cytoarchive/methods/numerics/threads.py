@@ -19,7 +19,7 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CORES)
 
 
-def spread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`work` on each item, in order. The caller works too, so calls may nest."""
     todo = list(items)
     results: dict[int, Result] = {}
@@ -44,7 +44,7 @@ def spread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result
 
 
 def serial_blas() -> AbstractContextManager[Any]:
-    """For use around `spread`: idle BLAS threads spin, and would take its cores."""
+    """For use around `parallel_map`: idle BLAS threads spin, and would take its cores."""
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, "blas")

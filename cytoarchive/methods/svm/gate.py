@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.methods.numerics.alignment import Alignment, Reference
-from cytoarchive.methods.numerics.threads import spread
-from cytoarchive.methods.svm.machine import Machine
+from cytoarchive.methods.numerics.threads import parallel_map
+from cytoarchive.methods.svm.machine import SupportVectorMachine
 from cytoarchive.methods.svm.training import Example, Search, train
 
 TYPICAL_EVENTS = 3_000  # taken evenly from a sample, to align and check it by
@@ -26,7 +26,7 @@ class Gate:
     unit: NDArray  # (d,): each channel's SD in the training samples
     reference: Reference
     quantiles: NDArray  # (samples, QUANTILES, d): of each training sample's background
-    machine: Machine
+    machine: SupportVectorMachine
     calibration_f1: float | None
 
     def fitted_to(self, events: NDArray) -> "FittedGate":
@@ -95,8 +95,8 @@ def train_gate(examples: Sequence[Example], subsamples: Sequence[NDArray], searc
     unit = np.where(sd > 1e-6 * np.abs(np.median(together, axis=0)), sd, 1)
     typical = [_typical(events, unit) for events in subsamples]
     first = Reference.fit(pooled(typical), rng)
-    reference = Reference.fit(pooled(spread(lambda t: _alignment(first, t)(t), typical)), rng)
-    alignments = spread(lambda events: _alignment(reference, events), typical)
+    reference = Reference.fit(pooled(parallel_map(lambda t: _alignment(first, t)(t), typical)), rng)
+    alignments = parallel_map(lambda events: _alignment(reference, events), typical)
     pairs = zip(examples, alignments, strict=True)
     machine, f1 = train(
         [replace(e, events=align(_in_sds(e.events, unit))) for e, align in pairs], search
@@ -108,7 +108,7 @@ def train_gate(examples: Sequence[Example], subsamples: Sequence[NDArray], searc
     return Gate(unit, reference, np.array(quantiles), machine, f1)
 
 
-def _background(machine: Machine, aligned: NDArray) -> NDArray:
+def _background(machine: SupportVectorMachine, aligned: NDArray) -> NDArray:
     """Blasts differ between patients, so a sample is judged by what is outside a two-class gate."""
     outside = aligned[machine.call(aligned)[0] == 0] if machine.n_classes == 2 else aligned
     return outside if len(outside) >= LEAST_EVENTS else aligned

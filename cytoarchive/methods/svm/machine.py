@@ -24,13 +24,13 @@ class Boundary:
 
 
 @dataclass(frozen=True)
-class Machine:
+class SupportVectorMachine:
     gamma: float
     cost: float
     boundaries: tuple[Boundary, ...]  # one against one
 
     @classmethod
-    def from_svc(cls, svc: Any) -> "Machine":
+    def from_svc(cls, svc: Any) -> "SupportVectorMachine":
         """From scikit-learn's `SVC`, fitted on classes that count from 0."""
         owner = np.repeat(range(len(svc.classes_)), svc.n_support_)
         sign = 1 if len(svc.classes_) == 2 else -1  # it turns libsvm's sign round for two classes

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cytoarchive.methods.numerics.alignment import Reference
 from cytoarchive.methods.saved_models import saved_fields
 from cytoarchive.methods.svm.gate import QUANTILES, Gate
-from cytoarchive.methods.svm.machine import Boundary, Machine
+from cytoarchive.methods.svm.machine import Boundary, SupportVectorMachine
 
 FORMAT = "cytoarchive gate 1"
 
@@ -52,7 +52,9 @@ def _gate(fields: Any, d: int, n_classes: int) -> Gate:
             _array(own["weights"], len(vectors)),
         )
         boundaries.append(Boundary(*pair, vectors, coefficients, float(_array(own["intercept"]))))
-    machine = Machine(float(_array(svm["gamma"])), float(svm["cost"]), tuple(boundaries))
+    machine = SupportVectorMachine(
+        float(_array(svm["gamma"])), float(svm["cost"]), tuple(boundaries)
+    )
     unit = _array(fields["unit"], d)
     pairs = [[boundary.first, boundary.second] for boundary in boundaries]
     if (

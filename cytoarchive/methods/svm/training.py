@@ -9,8 +9,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError
-from cytoarchive.methods.numerics.threads import spread
-from cytoarchive.methods.svm.machine import Machine
+from cytoarchive.methods.numerics.threads import parallel_map
+from cytoarchive.methods.svm.machine import SupportVectorMachine
 from cytoarchive.methods.svm.scores import confusion, steady_f1
 
 EVENTS_A_SAMPLE = 10_000
@@ -63,7 +63,7 @@ def with_noise(example: Example, noise: float, rng: Generator) -> Example:
     return replace(example, events=noisy.round(4))  # which keeps a saved model short
 
 
-def fit_pooled(examples: Sequence[Example], gamma: float, cost: float) -> Machine:
+def fit_pooled(examples: Sequence[Example], gamma: float, cost: float) -> SupportVectorMachine:
     """Fit on subsets, keep only their support vectors, and fit again on those."""
     from sklearn.svm import SVC
 
@@ -81,10 +81,10 @@ def fit_pooled(examples: Sequence[Example], gamma: float, cost: float) -> Machin
             classes, kind="stable"
         )  # so that each subset has its share of each class
         pool = np.concatenate(
-            spread(support_vectors, (dealt[i::n_subsets] for i in range(n_subsets)))
+            parallel_map(support_vectors, (dealt[i::n_subsets] for i in range(n_subsets)))
         )
         events, classes = events[pool], classes[pool]
-    return Machine.from_svc(SVC(C=cost, gamma=gamma).fit(events, classes))
+    return SupportVectorMachine.from_svc(SVC(C=cost, gamma=gamma).fit(events, classes))
 
 
 def calibrate(
@@ -111,12 +111,12 @@ def calibrate(
         # By sample, small populations count; pooled, so does the number of false calls in normals.
         return float(np.mean([*map(steady_f1, matrices)]) + steady_f1(np.sum(matrices, axis=0))) / 2
 
-    scores = np.array(spread(score, grid))
+    scores = np.array(parallel_map(score, grid))
     chosen = int(np.argmax(scores >= scores.max() - TIE))
     return *grid[chosen], float(scores[chosen])
 
 
-def train(examples: Sequence[Example], search: Search) -> tuple[Machine, float | None]:
+def train(examples: Sequence[Example], search: Search) -> tuple[SupportVectorMachine, float | None]:
     """The machine, and the F1 that its setting reached in calibration."""
     if len(np.unique(np.concatenate([example.classes for example in examples]))) < 2:
         raise InputError("the labels hold one class only; an SVM needs events of two")

@@ -7,7 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cytoarchive import SVMGate
 from cytoarchive.methods.numerics.alignment import Reference
-from cytoarchive.methods.svm.machine import Machine
+from cytoarchive.methods.svm.machine import SupportVectorMachine
 from cytoarchive.methods.svm.scores import confusion, scores_of, weighted_scores
 from cytoarchive.methods.svm.training import Example, fit_pooled
 
@@ -21,7 +21,7 @@ def test_it_is_a_scikit_learn_estimator(estimator, check):
 def test_calls_equal_libsvms(n_classes):
     events, classes = make_blobs(1500, 4, centers=n_classes, cluster_std=4, random_state=0)
     svc = SVC(C=4, gamma=0.05).fit(events[:600], classes[:600])
-    calls, values = Machine.from_svc(svc).call(events)
+    calls, values = SupportVectorMachine.from_svc(svc).call(events)
     np.testing.assert_array_equal(calls, svc.predict(events))
     if n_classes == 2:
         np.testing.assert_allclose(values, svc.decision_function(events), atol=1e-3)
