@@ -63,6 +63,12 @@ class Archive:
     def _store(self, create: bool = False) -> Store:
         return Store(self.path, create=create, **self._use)
 
+    def for_user(
+        self, name: str, *, progress: Progress = silent, limits: Limits | None = None
+    ) -> Archive:
+        """The same archive, with another name in the log and other limits on SQL."""
+        return Archive(self.path, progress=progress, actor=name, limits=limits)
+
     def __repr__(self) -> str:
         return f"Archive({str(self.path)!r})"
 

@@ -78,7 +78,7 @@ def lookup(
 ) -> Response:
     """The nearest cases to the tubes of one new case. Nothing is stored."""
     options: dict[str, Any] = {"where": where, "population": population, "batch": batch}
-    with closing(Uploads()) as uploads:
+    with closing(Uploads(caller.service.folder)) as uploads:
         try:
             paths = [*map(uploads.save, files)]
             found = caller.archive().lookup(paths, k=k, exact=exact, dots=dots, **options)

@@ -1,34 +1,39 @@
-"""Keep uploaded files for the while. The name that a client gives is never a path."""
+"""Keep a request's files until it is done. The name that a client gives is never a path."""
 
 import re
 import shutil
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from fastapi import UploadFile
 
+from cytoarchive.store.uploads import clear_uploads, upload_folder
+
+__all__ = ["Uploads", "clear_uploads"]
+
 UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"|?*\ud800-\udfff]')
-LONGEST = 200  # bytes
+MAX_NAME_BYTES = 200
 
 
 class Uploads:
-    def __init__(self) -> None:
-        self._folder, self._n = tempfile.TemporaryDirectory(prefix="cytoarchive-"), 0
+    def __init__(self, archive: Path) -> None:
+        self._cleanup, self._count = ExitStack(), 0
+        self._folder = self._cleanup.enter_context(upload_folder(archive))
 
     def save(self, upload: UploadFile) -> Path:
-        """Each in a folder of its own, since names recur."""
+        """Write a file into a folder of its own, since two may have the same name."""
         name = UNSAFE.sub("_", re.split(r"[/\\]", upload.filename or "")[-1])
-        name = name.encode()[-LONGEST:].decode(errors="ignore").strip(". ") or "upload"
-        self._n += 1
-        path = Path(self._folder.name, str(self._n), name)
+        name = name.encode()[-MAX_NAME_BYTES:].decode(errors="ignore").strip(". ") or "upload"
+        self._count += 1
+        path = self._folder / str(self._count) / name
         path.parent.mkdir()
         with path.open("wb") as file:
             shutil.copyfileobj(upload.file, file)
         return path
 
     def shown(self, text: str) -> str:
-        """With the files under the names that their sender knows."""
-        return re.sub(re.escape(self._folder.name) + r"[/\\]\d+[/\\]", "", text)
+        """A message with the files under the names that their sender knows."""
+        return re.sub(re.escape(str(self._folder)) + r"[/\\]\d+[/\\]", "", text)
 
     def close(self) -> None:
-        self._folder.cleanup()
+        self._cleanup.close()

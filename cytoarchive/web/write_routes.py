@@ -50,7 +50,7 @@ async def add(
     if not files and not cases:
         raise InputError("no file was given")
     with ExitStack() as on_failure:
-        uploads = on_failure.enter_context(closing(Uploads()))
+        uploads = on_failure.enter_context(closing(Uploads(caller.service.folder)))
         paths = [await run_in_threadpool(uploads.save, file) for file in files]
         sheet = await run_in_threadpool(uploads.save, cases) if cases else None
         _check_room(caller)
