@@ -1,4 +1,4 @@
-"""The FastAPI application, and running it."""
+"""Build the FastAPI application, and run it."""
 
 import logging
 import socket
@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import uvicorn
@@ -18,50 +20,109 @@ from fastapi.staticfiles import StaticFiles
 
 from cytoarchive.errors import CytoarchiveError, InputError, StoreError
 from cytoarchive.ingest.watch.inbox import Inbox
-from cytoarchive.preprocess.options import SampleOptions
+from cytoarchive.preprocess.options import SampleOptions, choices
 from cytoarchive.store.store import Limits, Store
 from cytoarchive.web import read_routes, write_routes
-from cytoarchive.web.access import Users
-from cytoarchive.web.guard import LOOPBACK, Guard, cookie_name
+from cytoarchive.web.access import Sessions, User, new_users, read_users
+from cytoarchive.web.guard import LOOPBACK, Guard, cookie_name, session_id
 from cytoarchive.web.service import Service, answer
+from cytoarchive.web.uploads import clear_uploads
 from cytoarchive.web.watching import Watching
 
+if TYPE_CHECKING:
+    from cytoarchive.archive import Archive
+
 STATIC = Path(__file__).with_name("static")
-WORKERS = 8  # requests that are worked on at once; each may use the limit of memory
-REFUSALS = {
-    400: "The input cannot be used; `detail` says why.",
-    401: "The token is missing or wrong.",
-    403: "The token can only read, or the request is from another site.",
-    413: "The request is too large.",
-    429: "The service is busy.",
-    503: "The archive cannot be read or written now.",
+WORKER_THREADS = 8  # Each thread works on one request, and may use the whole limit of memory.
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    400: {"description": "The input cannot be used; `detail` says why."},
+    401: {"description": "The token is missing or wrong."},
+    403: {"description": "The token can only read, or the request is from another site."},
+    413: {"description": "The request is too large."},
+    429: {"description": "The service is busy."},
+    503: {"description": "The archive cannot be read or written now."},
 }
 
 
 @dataclass(frozen=True)
-class Settings:
-    users: Users
-    limits: Limits = Limits()  # noqa: RUF009 - frozen
-    upload_megabytes: int = 2000
-    hosts: Sequence[str] = ()
-    watch: Path | None = None
-    options: SampleOptions | None = None  # for watched files
-    date_order: str | None = None
+class Addresses:
+    """The addresses that sign a browser in. Each includes a token."""
+
+    owner: str  # With a file of tokens, this has the first one.
+    viewer: str | None  # This is read-only. With a file of tokens, it is None.
 
 
-def create_app(folder: Path, settings: Settings) -> FastAPI:
-    """The archive is created if it is missing."""
-    service = Service(folder, settings.limits)
+@dataclass(frozen=True, kw_only=True)
+class ServiceSettings:
+    users: list[User]
+    limits: Limits
+    max_upload_bytes: int
+    hosts: Sequence[str]
+    watch: Path | None
+    watch_options: SampleOptions
+    watch_date_order: str | None
+
+
+def serve(
+    archive: "Archive",
+    *,
+    watch: str | PathLike[str] | None = None,
+    port: int = 8642,
+    host: str = "127.0.0.1",
+    hosts: Sequence[str] = (),
+    tokens: str | PathLike[str] | None = None,
+    transform: str | None = None,
+    spillover: str | PathLike[str] | None = None,
+    date_order: str | None = None,
+    max_upload: int = 2000,
+    max_seconds: int = 30,
+    max_memory: int = 1000,
+    max_rows: int = 100_000,
+    ready: Callable[[Addresses], None],
+) -> None:
+    """Serve an archive until the process is interrupted.
+
+    The options are those of `cytoarchive serve`; `max_upload` and `max_memory` are in megabytes.
+    `ready` is called once, as soon as connections are accepted.
+    """
+    settings = ServiceSettings(
+        users=read_users(Path(tokens)) if tokens else new_users(),
+        limits=Limits(max_seconds, max_memory, max_rows),
+        max_upload_bytes=max_upload * 10**6,
+        hosts=[hosts] if isinstance(hosts, str) else hosts,
+        watch=Path(watch) if watch else None,
+        watch_options=SampleOptions(**choices(transform, spillover)),
+        watch_date_order=date_order,
+    )
+    public_name = _public_name(host, settings.hosts)
+    with _listen(host, port) as listener:
+        app = create_app(archive, settings)
+        _warm_up()
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        logging.getLogger("cytoarchive").setLevel(logging.INFO)
+        url = f"http://{public_name}:{listener.getsockname()[1]}/"
+        addresses = [f"{url}?token={user.token}" for user in settings.users]
+        ready(Addresses(owner=addresses[0], viewer=None if tokens else addresses[1]))
+        config = uvicorn.Config(
+            app, access_log=False, log_level="warning", server_header=False, ws="none"
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def create_app(archive: "Archive", settings: ServiceSettings) -> FastAPI:
+    """Build the application, and create the archive if it does not exist."""
+    service, sessions = Service(archive, settings.limits), Sessions()
     if settings.watch:
         inbox = Inbox(
-            folder, settings.watch, settings.options or SampleOptions(), settings.date_order
+            service.folder, settings.watch, settings.watch_options, settings.watch_date_order
         )
         service.watching = Watching(inbox, service.jobs)
-    Store(folder, create=True)
+    Store(service.folder, create=True)
+    clear_uploads(service.folder)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        anyio.to_thread.current_default_thread_limiter().total_tokens = WORKERS
+        anyio.to_thread.current_default_thread_limiter().total_tokens = WORKER_THREADS
         if service.watching:
             service.watching.start()
         yield
@@ -69,7 +130,7 @@ def create_app(folder: Path, settings: Settings) -> FastAPI:
             service.watching.stop()
         service.jobs.finish()
 
-    # FastAPI's own pages of documentation load scripts from the internet.
+    # FastAPI's documentation pages are turned off, because they load scripts from the internet.
     app = FastAPI(
         title="cytoarchive",
         version=version("cytoarchive"),
@@ -77,62 +138,64 @@ def create_app(folder: Path, settings: Settings) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.service = service
-    bearer = [Depends(HTTPBearer(auto_error=False))]  # for OpenAPI; the guard checks it
+    app.state.service, app.state.sessions = service, sessions
+    # This only describes the token in OpenAPI. The guard checks it.
+    bearer = Depends(HTTPBearer(auto_error=False))
     for router in (read_routes.router, write_routes.router):
-        refusals = {status: {"description": text} for status, text in REFUSALS.items()}
-        app.include_router(router, dependencies=bearer, responses=refusals)  # type: ignore[arg-type]
+        app.include_router(router, dependencies=[bearer], responses=REFUSALS)
     app.get("/health")(health)
     app.get("/api/health", include_in_schema=False)(health)
-    app.post("/api/logout", include_in_schema=False)(logout)
+    app.post("/api/logout", include_in_schema=False)(sign_out)
     app.get("/", include_in_schema=False)(lambda: FileResponse(STATIC / "index.html"))
     app.mount("/static", StaticFiles(directory=STATIC))
-    app.exception_handler(CytoarchiveError)(_refused)
-    app.exception_handler(UnicodeError)(_refused)
-    app.exception_handler(RequestValidationError)(_malformed)
-    hosts = [host.lower() for host in settings.hosts]
-    app.add_middleware(Guard, settings.users, hosts, settings.upload_megabytes * 10**6)
+    app.exception_handler(CytoarchiveError)(_answer_refusal)
+    app.exception_handler(UnicodeError)(_answer_refusal)
+    app.exception_handler(RequestValidationError)(_answer_malformed_request)
+    app.add_middleware(
+        Guard,
+        users=settings.users,
+        sessions=sessions,
+        hosts=[host.lower() for host in settings.hosts],
+        max_upload_bytes=settings.max_upload_bytes,
+    )
     return app
 
 
 async def health() -> dict[str, str]:
-    """Needs no token, and tells nothing of the archive."""
+    """Tell that the service is running. This needs no token, and tells nothing of the archive."""
     return {"status": "ok"}
 
 
-async def logout(request: Request, response: Response) -> None:
+async def sign_out(request: Request, response: Response) -> None:
+    """End this browser's session, so that a copy of its cookie stops working too."""
+    request.app.state.sessions.end(session_id(request))
     response.delete_cookie(cookie_name(request))
 
 
-def serve(
-    folder: Path, settings: Settings, host: str, port: int, ready: Callable[[str], None]
-) -> None:
-    """`ready` is given the address, once connections are accepted."""
+def _public_name(host: str, allowed_hosts: Sequence[str]) -> str:
+    """Return the host name for the addresses that users open."""
     name = f"[{host}]" if ":" in host else host
-    if name not in LOOPBACK and not settings.hosts:
-        raise InputError(f"to listen on {host}, say with --allow-host what name users will type")
+    if name in LOOPBACK:
+        return name
+    if not allowed_hosts:
+        raise InputError(f"to listen on {host}, give the name that users type with --allow-host")
+    return allowed_hosts[0]
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
-        raise InputError(f"cannot listen on {host}, port {port}: {error}; see --port") from None
-    with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        app = create_app(folder, settings)
-        _warm_up()
-        logging.basicConfig(format="%(asctime)s %(message)s")
-        logging.getLogger("cytoarchive").setLevel(logging.INFO)
-        ready(
-            f"http://{name if name in LOOPBACK else settings.hosts[0]}:{listener.getsockname()[1]}/"
-        )
-        config = uvicorn.Config(
-            app, access_log=False, log_level="warning", server_header=False, ws="none"
-        )
-        uvicorn.Server(config).run([listener])
+        raise InputError(
+            f"cannot listen on {host}, port {port}: {error}; choose another with --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def _warm_up() -> None:
-    """So that the first file does not wait for imports and compilation."""
+    """Import and compile now what the first file would otherwise have to wait for."""
     import numpy as np
 
     import cytoarchive.ingest.add
@@ -145,11 +208,11 @@ def _warm_up() -> None:
     nearest(points, points)
 
 
-async def _refused(_: Request, error: Exception) -> Response:
+async def _answer_refusal(_: Request, error: Exception) -> Response:
     return answer({"detail": str(error)}, 503 if isinstance(error, StoreError) else 400)
 
 
-async def _malformed(_: Request, error: RequestValidationError) -> Response:
-    """As FastAPI's own answer, but without the input, which may be large or not be text."""
-    faults = [{name: own[name] for name in ("loc", "msg", "type")} for own in error.errors()]
+async def _answer_malformed_request(_: Request, error: RequestValidationError) -> Response:
+    """Answer as FastAPI does, but leave out the input, which may be large or not be text."""
+    faults = [{name: fault[name] for name in ("loc", "msg", "type")} for fault in error.errors()]
     return answer({"detail": faults}, 422)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cytoarchive.web.access import MAX_SESSIONS_PER_USER, Sessions, new_users
 from tests.serving import Served, eventually
 
 
@@ -39,6 +40,48 @@ def test_the_token_is_exchanged_for_a_cookie(served):
             browser.post("/api/sql", json={"query": "SELECT 1"}, headers=foreign).status_code == 403
         )
     assert browser.get("/api/info", headers={"Host": "other.example"}).status_code == 400
+
+
+def signed_in(served):
+    browser = served.client()
+    browser.get(served.address)
+    return browser
+
+
+def status_with(served, cookies):
+    client = served.client()
+    client.cookies = cookies
+    return client.get("/api/info").status_code
+
+
+def test_signing_out_ends_the_session_of_that_browser_only(served):
+    leaving, staying = signed_in(served), signed_in(served)
+    copied_cookies = dict(leaving.cookies)
+    assert status_with(served, copied_cookies) == 200
+    assert leaving.post("/api/logout").status_code == 200
+    assert not leaving.cookies
+    assert status_with(served, copied_cookies) == 401
+    assert staying.get("/api/info").status_code == 200
+    assert served.http.get("/api/info").status_code == 200
+
+
+def test_signing_in_again_ends_the_earlier_session(served):
+    browser = signed_in(served)
+    earlier_cookies = dict(browser.cookies)
+    browser.get(f"/?token={served.viewer_token}")
+    assert browser.get("/api/info").json()["user"] == "viewer"
+    assert status_with(served, earlier_cookies) == 401
+
+
+def test_too_many_sessions_end_the_least_recently_used_of_the_same_user():
+    sessions, (owner, viewer) = Sessions(), new_users()
+    of_owner, active, idle = sessions.start(owner), sessions.start(viewer), sessions.start(viewer)
+    later = []
+    for _ in range(3 * MAX_SESSIONS_PER_USER):
+        later.append(sessions.start(viewer))
+        assert sessions.user(active) == viewer
+    assert sessions.user(of_owner) == owner and sessions.user(idle) is None
+    assert sum(bool(sessions.user(session)) for session in later) == MAX_SESSIONS_PER_USER - 1
 
 
 def test_a_viewer_can_ask_but_not_change(served, study):
