@@ -9,7 +9,8 @@ from cytoarchive.formats.sources import open_samples
 from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.preprocess.raw import RawSample, scan
 from cytoarchive.store.files import intact
-from cytoarchive.store.sql import Db, records, sql_list
+from cytoarchive.store.sample_options import load_originals
+from cytoarchive.store.sql import Db
 
 
 @dataclass(frozen=True)
@@ -17,17 +18,15 @@ class ArchivedSample:
     key: str
     sample_id: str
     case_id: str
-    patient_id: str | None  # None where it is only the default
+    patient_id: str | None  # None where no patient is stated
+    patient: str  # the stated patient, or else a default that equals no other patient
     n_events: int
     original: str
-    position: int
+    position: int  # among the samples of the original file
     options: SampleOptions
 
-    @property
-    def patient(self) -> str:
-        return self.patient_id or self.case_id
-
     def scan(self, folder: Path) -> RawSample:
+        """Read the sample from its original in the archive's folder, and check its identity."""
         raw = scan(open_samples(intact(folder, self.original))[self.position])
         if raw.key != self.key:
             raise StoreError(
@@ -37,13 +36,18 @@ class ArchivedSample:
 
 
 def load_archived(db: Db, keys: Iterable[str]) -> list[ArchivedSample]:
-    rows = records(
-        db,
-        f"""SELECT key, sample_id, case_id, patient_id, n_events, original, position, recipe
-        FROM stored.samples JOIN stored.derived USING (key) JOIN stored.sources USING (key)
-        JOIN (SELECT case_id, patient_id FROM stored.cases) USING (case_id)
-        WHERE is_first AND key IN {sql_list(set(keys))} ORDER BY sample_id""",
-    )
+    """Return the samples with these keys, in the order of their ids."""
     return [
-        ArchivedSample(options=SampleOptions.from_json(row.pop("recipe")), **row) for row in rows
+        ArchivedSample(
+            key=record.key,
+            sample_id=record.sample_id,
+            case_id=record.case_id,
+            patient_id=record.stated_patient,
+            patient=record.patient,
+            n_events=record.n_events,
+            original=record.original,
+            position=record.position,
+            options=SampleOptions.from_json(record.options_json),
+        )
+        for record in load_originals(db, keys)
     ]

@@ -1,9 +1,9 @@
-"""A user's choices for one sample. With the original and the marker rules, they give its events."""
+"""The options of one sample. With its original and the marker rules, they determine its events."""
 
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -22,8 +22,8 @@ class SampleOptions:
     transform: TransformChoice = "auto"
     spillover: Spillover | Literal["file", "none"] = "file"
     range: float | None = None  # the top of the linear values, in place of the file's
-    role: Role | None = None  # None: tell by the tube's name and events
-    markers: dict[str, str] = field(default_factory=dict)  # before the archive's rules
+    role: Role | None = None  # None: found from the tube's name and events
+    markers: dict[str, str] = field(default_factory=dict)  # these overrule the archive's rules
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
@@ -38,6 +38,21 @@ class SampleOptions:
         return cls(**fields)
 
 
+@dataclass(frozen=True)
+class GivenOptions:
+    """The fields of `SampleOptions` that a user gave. None leaves the choice to the archive."""
+
+    transform: TransformChoice | None = None
+    spillover: Spillover | Literal["file", "none"] | None = None
+    range: float | None = None
+    role: Role | None = None
+    markers: dict[str, str] | None = None
+
+    def applied_to(self, options: SampleOptions) -> SampleOptions:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return replace(options, **given)
+
+
 def choices(
     transform: str | None = None,
     spillover: str | PathLike[str] | None = None,
@@ -45,7 +60,7 @@ def choices(
     role: str | None = None,
     markers: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """The options that a user gave, checked, as fields of SampleOptions."""
+    """Check the options that a user gave, and return them as arguments for `GivenOptions`."""
     for what, value, kind in (("transform", transform, TransformChoice), ("role", role, Role)):
         if value is not None and value not in get_args(kind):
             raise unknown(what, value, get_args(kind))
@@ -63,8 +78,8 @@ def choices(
 
 
 def marker_rules(names: Mapping[str, str]) -> dict[str, str]:
-    """From labels or detectors to markers, as a user typed them."""
+    """Turn the marker names that a user typed for labels or detectors into rules."""
     rules = {fold(spelling): canonical(marker or "") for spelling, marker in names.items()}
     if clash := [marker for marker in rules.values() if marker.lower() in RESERVED]:
-        raise InputError(f"`events` has its own column '{clash[0].lower()}'; choose another name")
+        raise InputError(f"`events` already has a column '{clash[0].lower()}'; choose another name")
     return rules

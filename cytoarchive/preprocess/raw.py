@@ -26,7 +26,7 @@ class RawSample:
 
     @property
     def protocol(self) -> str:
-        """The same for the files of one protocol on one instrument."""
+        """Return a digest that is equal for the files of one protocol on one instrument."""
         made_by = acquisition(self.data_set.keywords)
         names = sorted(
             (c.name, c.label, c.range or 0) for c in self.channels if c.detector.kind != "time"
@@ -40,11 +40,12 @@ class RawSample:
         return fingerprint(self.subsample, self.data_set.n_events)
 
     def chunks(self) -> Iterator[NDArray]:
-        """Runs of stored values, as channels by events."""
+        """Yield chunks of stored values, as channels by events."""
         return _chunks(self.data_set) if self.whole is None else iter([self.whole])
 
 
 def scan(data_set: DataSet) -> RawSample:
+    """Read every event once, to find the sample's key and to draw its subsample."""
     n = data_set.n_events
     picked = np.sort(np.random.default_rng(n).choice(n, min(n, SUBSAMPLE), replace=False))
     digests = [hashlib.sha256() for _ in data_set.channels]
@@ -64,7 +65,10 @@ def scan(data_set: DataSet) -> RawSample:
 
 
 def fingerprint(subsample: NDArray, n_events: int) -> str:
-    """Of compensated values, it is what an export of them has as its stored values."""
+    """Return a digest of a subsample, by which an export of an archived sample is recognised.
+
+    A sample's compensated values and its export's stored values have the same digest.
+    """
     rows = np.nan_to_num(subsample[:, ::4], nan=0, posinf=0, neginf=0)
     digests = sorted(hashlib.sha256(row.tobytes()).digest() for row in rows)
     return hashlib.sha256(b"".join([str(n_events).encode(), *digests])).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""Decide how a data set is treated: its markers, its compensation and its scale."""
+"""Preprocess one sample: name its channels, compensate it, and choose its scale."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ from cytoarchive.preprocess.raw import RawSample
 
 BY_DETECTOR = "no marker is named, so channels are matched by detector; `markers` can name them"
 FINAL = "the values look transformed already, and are kept as they are (transform: none)"
-OVERSHOOT = 4  # times the stated range; past it, the statement is wrong
+OVERSHOOT = 4  # If values exceed a range by more than this ratio, the range is wrong.
 
 
 @dataclass(frozen=True)
@@ -42,26 +42,25 @@ class PreprocessedSample:
         return list(self.naming.compared)
 
     def chunks(self) -> Iterator[NDArray]:
-        """Runs of compensated, linear values, as channels by events."""
+        """Yield chunks of compensated, linear values, as channels by events."""
         return (_linear(chunk, self.channels, self.compensation) for chunk in self.raw.chunks())
 
     def has(self, names: Iterable[str]) -> bool:
         return all(name.lower() in self._positions for name in names)
 
     def scaled(self, linear: NDArray, names: Iterable[str]) -> NDArray:
-        """Some markers or channels on the common scale, as events by channels."""
+        """Return the named markers or channels on the common scale, as events by channels."""
         at = (self._positions[name.lower()] for name in names)
         return np.column_stack([self.scales[i](linear[i]) for i in at])
 
     def sketch(self, linear: NDArray) -> Sketch | None:
-        return (
-            sketch(self.scaled(linear, self.markers), int(self.raw.key, 16))
-            if self.markers
-            else None
-        )
+        """Return the FINE sketch of these events, or None if there are too few or no markers."""
+        if not self.markers:
+            return None
+        return sketch(self.scaled(linear, self.markers), int(self.raw.key, 16))
 
     def features(self) -> dict[str, float]:
-        """Quadrant statistics of the subsample. Intensities are in percent of the range."""
+        """Return the subsample's quadrant statistics. Intensities are in percent of the range."""
         at = self.naming.compared
         linear = self.subsample[:, np.isfinite(self.subsample[list(at.values())]).all(axis=0)]
         stains = [marker for marker in at if marker not in SCATTER]
@@ -72,11 +71,11 @@ class PreprocessedSample:
             m: linear[i] * np.float32(1 if final else 100 / self.scales[i].top)
             for m, i in at.items()
         }
-        own = np.array([levels.pop(marker) for marker in stains])
-        top = final_top(own) if final else 100
+        stain_levels = np.array([levels.pop(marker) for marker in stains])
+        top = final_top(stain_levels) if final else 100
         cut = top * (POSITIVE_FROM if final else transforms.share_of_range(POSITIVE_FROM))
-        found = quadrant_statistics(stains, own, own > cut, levels)
-        # The suffix also keeps them apart from a sheet's own `CD19+ %`.
+        found = quadrant_statistics(stains, stain_levels, stain_levels > cut, levels)
+        # The suffix also keeps these apart from a sheet's column such as `CD19+ %`.
         scale = f"scale {top}" if final else "mass" if self.transform == "mass" else "events"
         return {f"{name} ({scale})": value for name, value in found.items()}
 
@@ -94,17 +93,21 @@ def preprocess(raw: RawSample, options: SampleOptions, rules: Rules) -> Preproce
     notes = list(raw.data_set.notes)
     channels = raw.channels
     naming = name_channels(channels, rules, options.markers)
-    notes += [BY_DETECTOR] if naming.by_detector else []
-    if not naming.by_detector and name_channels(channels, {}).by_detector:
+    if naming.by_detector:
+        notes.append(BY_DETECTOR)
+    elif name_channels(channels, {}).by_detector:
         spare = [n.column for n in naming.names if n.kind == "fluorescence" and not n.compared_as]
-        notes += [f"these have no marker, and are not compared: {listed(spare)}"] if spare else []
-    transform = _transform(raw, naming, options, notes)
+        if spare:
+            notes.append(f"these have no marker, and are not compared: {listed(spare)}")
+    transform = choose_transform(raw, naming, options)
     if transform == "none":
+        if options.transform != "none" and STATE not in raw.data_set.keywords:
+            notes.append(FINAL)
         channels = [replace(channel, decades=0, gain=1) for channel in channels]
     compensated = _compensation(raw, naming, options, transform, notes)
     linear = _linear(raw.subsample, channels, compensated)
     if STATE in raw.data_set.keywords and transform != "none" and not options.range:
-        tops = [channel.top or 1 for channel in channels]  # our own export states them truly
+        tops = [channel.top or 1 for channel in channels]  # This archive's exports state them.
     else:
         tops = _tops(channels, naming, linear, options, transform, notes)
     pairs = zip(naming.names, tops, strict=True)
@@ -112,9 +115,27 @@ def preprocess(raw: RawSample, options: SampleOptions, rules: Rules) -> Preproce
     return PreprocessedSample(raw, channels, naming, transform, compensated, scales, linear, notes)
 
 
-def looks_final(raw: RawSample, options: SampleOptions, rules: Rules) -> bool:
-    naming = name_channels(raw.channels, rules, options.markers)
-    return _transform(raw, naming, options, []) == "none"
+def choose_transform(raw: RawSample, naming: Naming, options: SampleOptions) -> Transform:
+    """Return the transform that the options ask for, or else the one that the values need."""
+    if options.transform == "none" or raw.data_set.keywords.get(STATE) == "final":
+        return "none"
+    if options.transform == "auto" and options.range is None and looks_transformed(raw, naming):
+        return "none"
+    if any(naming.names[i].kind == "mass" for i in _stains(naming)):
+        return "mass"
+    return "logicle" if options.transform == "logicle" else "arcsinh"
+
+
+def looks_transformed(raw: RawSample, naming: Naming, top: float | None = None) -> bool:
+    """Tell whether the stored values have been transformed. `top` replaces the file's range."""
+    if STATE in raw.data_set.keywords:
+        return False
+    stains = _stains(naming)
+    channels = [raw.channels[i] for i in stains]
+    if any(channel.decades for channel in channels):
+        return False
+    top = top or max((channel.range for channel in channels if channel.range), default=None)
+    return transforms.looks_final(raw.subsample[stains], top)
 
 
 def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation) -> NDArray:
@@ -125,30 +146,8 @@ def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation)
 
 
 def _stains(naming: Naming) -> list[int]:
+    """Return the positions of the panel's channels that are not scatter."""
     return [i for i in naming.compared.values() if naming.names[i].kind != "scatter"]
-
-
-def _transform(
-    raw: RawSample, naming: Naming, options: SampleOptions, notes: list[str]
-) -> Transform:
-    stains = _stains(naming)
-    if options.transform == "none" or raw.data_set.keywords.get(STATE) == "final":
-        return "none"
-    if options.transform == "auto" and options.range is None and _is_final(raw, stains):
-        notes.append(FINAL)
-        return "none"
-    if any(naming.names[i].kind == "mass" for i in stains):
-        return "mass"
-    return "logicle" if options.transform == "logicle" else "arcsinh"
-
-
-def _is_final(raw: RawSample, stains: list[int]) -> bool:
-    if STATE in raw.data_set.keywords:
-        return False
-    channels = [raw.channels[i] for i in stains]
-    top = max((channel.range for channel in channels if channel.range), default=None)
-    log = any(channel.decades for channel in channels)
-    return not log and transforms.looks_final(raw.subsample[stains], top)
 
 
 def _compensation(
@@ -160,8 +159,8 @@ def _compensation(
             notes.append("the values are compensated already, so the given matrix is not applied")
         return Compensation("already")
     if isinstance(options.spillover, Spillover):
-        if gap := _gap(options.spillover, channels, _stains(naming)):
-            raise InputError(gap)
+        if fault := _uncovered(options.spillover, channels, _stains(naming)):
+            raise InputError(fault)
         return compensation(options.spillover, channels, "supplied")
     if options.spillover == "none":
         return Compensation("off")
@@ -177,25 +176,29 @@ def _compensation(
     try:
         if matrix := spillover.spillover_in(keywords, channels):
             applied = compensation(matrix, channels, "from file")
-            if applied.positions and (gap := _gap(matrix, channels, _stains(naming))):
-                notes.append(f"{gap}, left uncompensated")
+            if applied.positions and (fault := _uncovered(matrix, channels, _stains(naming))):
+                notes.append(f"{fault}, left uncompensated")
             return applied
-    except InputError as fault:
+    except InputError as error:
         if needed:
-            notes.append(f"{fault}, so none is applied; `correct --spillover` can supply one")
+            notes.append(f"{error}, so none is applied; `correct --spillover` can supply one")
             return Compensation("unusable")
     if needed:
         notes.append("there is no spillover matrix; `correct --spillover` can supply one")
     return Compensation("missing" if needed else "not needed")
 
 
-def _gap(matrix: Spillover, channels: list[Channel], stains: list[int]) -> str | None:
-    """A matrix may cover more detectors than a tube uses, but a misspelled name must not pass."""
+def _uncovered(matrix: Spillover, channels: list[Channel], stains: list[int]) -> str | None:
+    """Describe a detector that the matrix seems to misspell, if there is one.
+
+    A matrix may name more detectors than a tube has, but then it must cover all the tube's stains.
+    """
     positions = matrix.positions(channels)
     absent = [name for name, at in zip(matrix.names, positions, strict=True) if at is None]
     uncovered = [channels[i].name for i in stains if i not in positions]
-    gap = f"the spillover matrix names {listed(absent)}, where it has {listed(uncovered)}"
-    return gap if absent and uncovered else None
+    if absent and uncovered:
+        return f"the spillover matrix names {listed(absent)}, where it has {listed(uncovered)}"
+    return None
 
 
 def _tops(
@@ -206,7 +209,7 @@ def _tops(
     transform: Transform,
     notes: list[str],
 ) -> list[float]:
-    """The top of each channel's range: the user's, the file's where it is credible, or assumed."""
+    """Return the top of each channel's range: the user's, the file's if credible, or a guess."""
     if transform in ("none", "mass"):
         return [1] * len(channels)
     if options.range:

@@ -15,7 +15,7 @@ from cytoarchive.methods.cytometry.markers import SCATTER, Rules, name_channels
 from cytoarchive.methods.fine.sketch import MIN_EVENTS
 from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.preprocess.raw import RawSample, scan
-from cytoarchive.preprocess.sample import FINAL, PreprocessedSample, looks_final, preprocess
+from cytoarchive.preprocess.sample import FINAL, PreprocessedSample, choose_transform, preprocess
 from cytoarchive.search.group import Group
 from cytoarchive.search.library import Library, Shelf
 from cytoarchive.search.preview import gated
@@ -205,7 +205,10 @@ def _treated(
         return preprocess(raw, options, rules)
     if scope.transform == "none":
         return preprocess(raw, replace(options, transform="none"), rules)
-    if looks_final(raw, options, rules):
+    if (
+        choose_transform(raw, name_channels(raw.channels, rules, options.markers), options)
+        == "none"
+    ):
         return preprocess(raw, options, rules)
     options = replace(options, range=options.range or top)  # a table states no range
     wanted: Any = "logicle" if scope.transform == "logicle" else "arcsinh"
