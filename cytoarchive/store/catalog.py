@@ -13,14 +13,15 @@ from queue import Empty, SimpleQueue
 import duckdb
 
 from cytoarchive.errors import StoreError
-from cytoarchive.store.locks import locked
+from cytoarchive.store.files import sync
+from cytoarchive.store.locks import BusyError, locked
 from cytoarchive.store.sql import SCHEMA, Db, column, literal
 
 CATALOG = "catalog.duckdb"
 MIGRATIONS = sorted(SCHEMA.glob("[0-9]*.sql"))
 FORMAT = len(MIGRATIONS)
-READABLE_BY = "v1.0.0"  # laboratories keep data for ten years, and open it from R
-ROW_GROUP = 8192  # a commit writes each changed group again, and a signature is 2 kB
+READABLE_BY = "v1.0.0"  # Laboratories keep data for ten years, and open it from R.
+ROW_GROUP = 8192  # A commit writes each changed group again, and a signature is 2 kB.
 DISK_FAULTS = (
     duckdb.IOException,
     duckdb.FatalException,
@@ -30,11 +31,11 @@ DISK_FAULTS = (
 DAMAGE = re.compile("Corrupt database|not a valid DuckDB|Could not read (all|enough) bytes")
 HEADER = 3 * 4096  # bytes
 WAIT = 30  # seconds; a connection is held for a fraction of one
-FOREIGN_WAIT = 5  # for a program that does not queue, such as DuckDB's own shell
+OTHER_PROGRAM_WAIT = 5  # seconds, for one that ignores our locks, such as DuckDB's own shell
 
 
 def memory() -> Db:
-    """A DuckDB instance of its own, which loads nothing and spills nothing by itself."""
+    """Start a separate DuckDB instance, which loads no extension and writes no temporary file."""
     off = ("autoinstall_known_extensions", "autoload_known_extensions")
     db = duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": ""})
     db.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
@@ -43,8 +44,11 @@ def memory() -> Db:
 
 
 @contextmanager
-def _borrowed() -> Iterator[Db]:
-    """Starting an instance takes longer than most readings, so one that ended well is kept."""
+def borrowed() -> Iterator[Db]:
+    """Lend an idle DuckDB instance, since starting one takes longer than most queries.
+
+    It is kept for the next caller, unless an error occurs.
+    """
     idle = _idle(os.getpid())
     try:
         db = idle.get_nowait()
@@ -60,15 +64,16 @@ def _borrowed() -> Iterator[Db]:
 
 @cache
 def _idle(process_id: int) -> SimpleQueue[Db]:
-    """A forked child must not use its parent's instances."""
+    """Return this process's idle instances. A forked child must not use its parent's."""
     return SimpleQueue()
 
 
 def attach(db: Db, path: Path, name: str, *, write: bool) -> None:
+    """Attach a database file as `name`, waiting briefly if another program has it open."""
     option = (
         f"STORAGE_VERSION '{READABLE_BY}', ROW_GROUP_SIZE {ROW_GROUP}" if write else "READ_ONLY"
     )
-    deadline = time.monotonic() + FOREIGN_WAIT
+    deadline = time.monotonic() + OTHER_PROGRAM_WAIT
     while True:
         try:
             db.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, {option})")
@@ -77,7 +82,7 @@ def attach(db: Db, path: Path, name: str, *, write: bool) -> None:
             if not re.search(r"(?<![\w/.-])(lock|already|another process)\b", str(error)):
                 raise
             if time.monotonic() > deadline:
-                raise StoreError(f"{path}: another program has it open; close it there") from None
+                raise BusyError(f"{path}: another program has it open; close it there") from None
             time.sleep(0.05)
 
 
@@ -86,7 +91,7 @@ def damaged(path: Path, error: Exception) -> StoreError:
 
 
 def read_through(db: Db, path: Path) -> None:
-    """Reading every value makes DuckDB check every block's checksum."""
+    """Read every stored value, which makes DuckDB check every block's checksum."""
     tables = "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'stored'"
     try:
         for table in column(db, tables):
@@ -96,6 +101,7 @@ def read_through(db: Db, path: Path) -> None:
 
 
 def migrate(db: Db, done: int) -> None:
+    """Run the migrations that come after the first `done`."""
     for version, script in enumerate(MIGRATIONS[done:], done + 1):
         db.execute(script.read_text(encoding="utf-8"))
         db.execute(f"INSERT INTO stored.migrations VALUES ({version}, {literal(script.stem)})")
@@ -111,23 +117,36 @@ class Catalog:
 
     @property
     def log(self) -> Path:
-        """DuckDB's own, of commits that are not yet in the file."""
+        """DuckDB's write-ahead log, which holds the commits that are not yet in the file."""
         return self.folder / f"{CATALOG}.wal"
 
+    @property
+    def backup_mark(self) -> Path:
+        """The file in which a backup records the last change that it copied here.
+
+        It is deleted before the catalog is written to. So even if the catalog cannot be read, the
+        mark shows that the folder holds no change of its own.
+        """
+        return self.folder / ".backup-mark"
+
     def paused(self) -> AbstractContextManager[None]:
-        """No commit happens meanwhile."""
+        """Keep writers from committing while the context is open."""
         return locked(self.folder / "catalog.lock", exclusive=False, wait=WAIT)
 
     @contextmanager
     def opened(self, *, write: bool = False) -> Iterator[Db]:
-        with closing(memory()) if write else _borrowed() as db, self.attached(db, write=write):
+        """Open a connection that has the catalog as its default database."""
+        with closing(memory()) if write else borrowed() as db, self.attached(db, write=write):
             db.execute("USE archive")
             yield db
 
     @contextmanager
     def attached(self, db: Db, *, write: bool = False) -> Iterator[None]:
-        """As the database `archive`."""
+        """Lock the catalog, and attach it to `db` as the database `archive`."""
         with locked(self.folder / "catalog.lock", exclusive=write, wait=WAIT):
+            if write and self.backup_mark.exists():
+                self.backup_mark.unlink()
+                sync(self.folder)
             try:
                 attach(db, self.path, "archive", write=write)
                 try:
@@ -142,7 +161,10 @@ class Catalog:
                 raise
 
     def stamp(self) -> tuple[object, ...]:
-        """Differs after every commit, which counts up in the file's header or lengthens its log."""
+        """Return a value that differs after every commit.
+
+        A commit either raises a counter in the file's header or lengthens the log.
+        """
         try:
             with self.path.open("rb") as file:
                 status, header = os.fstat(file.fileno()), file.read(HEADER)
@@ -153,6 +175,7 @@ class Catalog:
         return status.st_ino, status.st_mtime_ns, status.st_size, hash(header)
 
     def format(self) -> int:
+        """Return the archive's format number, and refuse one that is too new."""
         try:
             version = _version(self, self.stamp())
         except duckdb.CatalogException:

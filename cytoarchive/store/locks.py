@@ -4,6 +4,7 @@ They are SQLite's, on empty files: shared or exclusive, on every platform, with 
 A waiting writer keeps new readers out, so readers cannot starve it.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,17 +12,25 @@ from pathlib import Path
 
 from cytoarchive.errors import StoreError
 
-GLANCE = 1.0  # seconds; Ctrl-C is noticed between glances
+ATTEMPT = 1.0  # seconds that one attempt waits; Ctrl-C is noticed only between attempts
+
+
+class BusyError(StoreError):
+    """Another command or program has kept the archive for too long."""
 
 
 @contextmanager
 def locked(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
+    """Hold a lock on the file at `path`, after waiting up to `wait` seconds for it."""
+    if not exclusive and not path.exists() and not os.access(path.parent, os.W_OK):
+        yield  # A writer would have made the file, and a reader of this folder cannot.
+        return
     try:
-        lock = sqlite3.connect(path, timeout=min(wait, GLANCE), isolation_level=None)
+        lock = sqlite3.connect(path, timeout=min(wait, ATTEMPT), isolation_level=None)
     except sqlite3.Error as error:
         raise StoreError(f"{path}: {error}") from None
     with closing(lock):
-        for left in reversed(range(max(round(wait / GLANCE), 1))):
+        for attempts_left in reversed(range(max(round(wait / ATTEMPT), 1))):
             try:
                 _acquire(lock, exclusive)
                 break
@@ -29,8 +38,8 @@ def locked(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
                 lock.rollback()
                 if "locked" not in str(error):
                     raise StoreError(f"{path}: {error}") from None
-                if not left:
-                    raise StoreError(
+                if not attempts_left:
+                    raise BusyError(
                         f"{path.parent}: another command has kept the archive busy for "
                         f"{wait:g} s; try again when it has finished"
                     ) from None
