@@ -12,7 +12,7 @@ Ids = Collection[str] | None  # None: not narrowed; empty: nothing
 
 
 def as_list(names: Collection[str] | None) -> list[str]:
-    """A lone name is one name, not its letters."""
+    """Return the names as a list. A single string is one name, not a list of letters."""
     if names is None or isinstance(names, str | int):
         return [] if names is None else [str(names)]
     return [str(name) for name in names]
@@ -29,27 +29,29 @@ class Selection:
 
     @property
     def everything(self) -> bool:
+        """Whether nothing narrows the selection."""
         return all(given is None for given in vars(self).values())
 
     def rows(self, store: Store) -> list[tuple[str | None, str | None, str]]:
-        """Key, sample id and case id. A case without samples has only the last."""
+        """Return each key, sample id and case id. A case without samples has only the last."""
         given = {"sample": self.samples, "case": self.cases, "patient": self.patients}
         named = {what: as_list(ids) for what, ids in given.items() if ids is not None}
-        everyone = "FROM cases LEFT JOIN stored.samples USING (case_id)"
+        source = "FROM cases LEFT JOIN stored.samples USING (case_id)"
         with store.reading() as db:
             for what, ids in named.items():
-                known = set(column(db, f"SELECT {what}_id {everyone}")) - {None}
+                known = set(column(db, f"SELECT {what}_id {source}")) - {None}
                 if missing := [id for id in ids if id not in known]:
                     raise unknown(what, missing[0], sorted(known))
-            either = " OR ".join(f"{what}_id IN {sql_list(ids)}" for what, ids in named.items())
+            any_named = " OR ".join(f"{what}_id IN {sql_list(ids)}" for what, ids in named.items())
             query = (
-                f"SELECT key, sample_id, case_id {everyone} WHERE {either or 'true'} ORDER BY 2, 3"
+                f"SELECT key, sample_id, case_id {source} WHERE {any_named or 'true'} ORDER BY 2, 3"
             )
             rows = db.execute(query).fetchall()
         if self.where is None:
             return rows
-        meeting = set(selected(store, self.where))
-        return [row for row in rows if row[1:] in meeting]
+        matching = set(selected(store, self.where))
+        return [row for row in rows if row[1:] in matching]
 
     def keys(self, store: Store) -> list[str]:
+        """Return the keys of the selected samples."""
         return [key for key, _, _ in self.rows(store) if key]

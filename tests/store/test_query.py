@@ -7,6 +7,9 @@ import pytest
 
 from cytoarchive import Archive, QueryError, StoreError
 from cytoarchive.store.locks import locked
+from cytoarchive.store.query import statements
+from cytoarchive.store.references import references
+from cytoarchive.store.store import Store
 
 
 @pytest.mark.parametrize(
@@ -17,6 +20,18 @@ from cytoarchive.store.locks import locked
         "COPY (PIVOT cases ON diagnosis) TO '{file}'",
         "WITH a AS (COPY (SELECT 1) TO '{file}') FROM a",
         "FROM json_execute_serialized_sql(json_serialize_sql('SELECT 1'))",
+        "FROM query('SELECT 1')",
+        "FROM system.main.\"QUERY\" /* a */ ('SELECT 1')",
+        "PIVOT (FROM query -- a\n('SELECT 1 AS x')) ON x",
+        "PIVOT (FROM query\u200b('SELECT 1 AS x')) ON x",
+        "WITH a AS (COPY (SELECT 1) TO '{file}') PIVOT cases ON diagnosis",
+        "FROM (WITH a AS (COPY (SELECT 1) TO '{file}') FROM a)",
+        "WITH a AS (DELETE FROM stored.samples RETURNING *) FROM a",
+        "/* a */ EXPLAIN ANALYZE WITH a AS (COPY (SELECT 1) TO '{file}') FROM a",
+        "FROM enable_logging(storage = 'file', storage_path = '{root}/archive/events/log')",
+        "SELECT 1; SELECT 2",
+        "PIVOT cases ON diagnosis; SELECT 2",
+        "EXPLAIN",
         "SELECT 1; COPY (SELECT 1) TO '{file}'",
         "DELETE FROM stored.samples",
         "SET enable_external_access = true",
@@ -43,6 +58,55 @@ def test_ordinary_queries(cohort):
     assert cohort.one("SELECT count(*), max(event) FROM sample_events('s03')") == (400, 399)
     assert cohort.one("SELECT count(*) FROM case_cohort WHERE age < ?", 4) == 4
     assert cohort.rows("EXPLAIN FROM events")
+
+
+@pytest.mark.parametrize(
+    "query, answer",
+    [
+        ("-- my query (v2)\nselect 1", 1),
+        ("SELECT 'query(x) serialized_sql' AS query -- the end", "query(x) serialized_sql"),
+        ("-- my query (v2)\nPIVOT (SELECT 'n' AS x FROM cases) ON x;", 30),
+        ("SELECT count(*) FROM 'cases'", 30),
+        ('SELECT count(*) FROM memory."STORED".Samples', 30),
+        ("SELECT sum(count) FROM histogram(cases, age)", 30),
+        ("SELECT sum(count) FROM histogram('stored.cases', age)", 30),
+        ("SELECT sum(count) FROM histogram('ca' || 'ses', age)", 30),
+        ("SELECT sum(count) FROM histogram(col_name := age, source := cases)", 30),
+        ("SELECT max(count) FROM (SUMMARIZE cases)", 30),
+        ("SELECT count(*) > 5 FROM (SHOW events)", True),
+        ("WITH RECURSIVE t(n) AS (SELECT 1 UNION SELECT n FROM t) SELECT count(*) FROM t", 1),
+        ("SELECT " + " + ".join(["1"] * 400) + " + count(*) FROM cases", 430),
+    ],
+    ids=lambda value: str(value)[:50],
+)
+def test_a_query_is_read_as_duckdb_reads_it(cohort, query, answer):
+    assert cohort.one(query) == answer
+
+
+def references_in(cohort, query):
+    with Store(cohort.archive.path).reading() as db:
+        return references(db, query)
+
+
+def test_references_follow_views_and_ignore_comments_and_aliases(cohort):
+    query = "SELECT 1 AS events FROM Cohort WHERE age = 'it''s' -- neighbors 'x'"
+    found = references_in(cohort, query)
+    assert {"cohort", "samples"} <= found.views and not {"events", "neighbors"} & found.views
+    assert {"cases", "samples"} <= found.tables and "members" not in found.tables
+    assert found.strings == {"it's"} and not found.reads_events
+    assert references_in(cohort, "-- why\nEXPLAIN FROM sample_events('s01')").reads_events
+    assert references_in(cohort, "SELECT 'cases'").tables == set()
+
+
+def test_references_of_a_statement_without_a_syntax_tree(cohort):
+    query = "PIVOT (FROM neighbors WHERE population IN ('it''s', $$B cells$$, E'\\x41')) ON rank"
+    found = references_in(cohort, query)
+    assert "neighbors" in found.views and found.strings == {"it's", "B cells", "A"}
+
+
+def test_a_script_is_split_at_semicolons_outside_strings_and_comments():
+    script = "-- é; a\nSELECT ';é' -- b\n;; /* c */ FROM t; -- d"
+    assert statements(script) == ["-- é; a\nSELECT ';é'", "/* c */ FROM t"]
 
 
 def test_a_copy_reads_its_own_files_and_plain_duckdb_opens_it(cohort, tmp_path):
