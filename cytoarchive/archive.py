@@ -507,11 +507,11 @@ class Gates(_CommandGroup):
         plot: File | None = None,
     ) -> GateEvaluation:
         """Hold out each patient in turn, or else the samples that `test` selects."""
-        from cytoarchive.populations.evaluation import Trial
+        from cytoarchive.populations.evaluation import GateEvaluator
         from cytoarchive.populations.gates import TrainingRequest
 
         request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
-        trial = Trial(test, splits, replicates, by_class, Path(plot) if plot else None)
+        trial = GateEvaluator(test, splits, replicates, by_class, Path(plot) if plot else None)
         return trial.run(self._store(), request, self._progress)
 
     def export(self, name: str, file: File) -> None:
@@ -546,10 +546,10 @@ class Classifiers(_CommandGroup):
         max_columns: int = 25,
     ) -> Training:
         """Learn a column of `cases`, and classify every case, now and later."""
-        from cytoarchive.classify.learning_set import Group
+        from cytoarchive.classify.learning_set import LearningSet
         from cytoarchive.classify.training import Learner
 
-        group = Group(label, str(reference), where, reference_where)
+        group = LearningSet(label, str(reference), where, reference_where)
         return Learner(as_list(columns), percentiles, max_columns).train(
             self._store(), name, group, self._progress
         )
@@ -577,11 +577,11 @@ class Classifiers(_CommandGroup):
         where: str | None = None,
     ) -> list[str]:
         """Fit a classifier's file to this archive's reference cases. Returns any warnings."""
-        from cytoarchive.classify.learning_set import Group
+        from cytoarchive.classify.learning_set import LearningSet
         from cytoarchive.classify.training import import_classifier
 
         return import_classifier(
-            self._store(), Path(file), name, Group(label, str(reference), where, None)
+            self._store(), Path(file), name, LearningSet(label, str(reference), where, None)
         )
 
     def compare(self, first: File, second: File) -> Comparison:

@@ -17,7 +17,7 @@ LEAST_CASES = 3  # of a class
 
 
 @dataclass(frozen=True)
-class Group:
+class LearningSet:
     """Which cases are learned from, and which of them are the reference."""
 
     label: str

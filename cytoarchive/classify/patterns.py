@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cytoarchive.errors import InputError, reading, unknown
-from cytoarchive.methods.classif1.classifier import Classifier, compared
+from cytoarchive.methods.classif1.classifier import Classifier, compare_classifiers
 from cytoarchive.methods.classif1.triple_matrix import MISSING, SYMBOLS, matches
 from cytoarchive.results import Comparison
 from cytoarchive.store.calls import feature_matrix, named, read_classifier
@@ -77,7 +77,7 @@ def compare(store: Store, first: str, second: str) -> Comparison:
             WHERE a.name = ? AND b.name = ?""",
             [a, b],
         ).fetchall()[0]
-    rows = compared(ours, theirs)
+    rows = compare_classifiers(ours, theirs)
     either = len(ours.positions) + len(theirs.positions) - len(rows)
     masks = sum(bool(row["masks_agree"]) for row in rows) / either
     differ = any(row["references_differ"] for row in rows) if rows else None

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from cytoarchive.classify.learning_set import (
     LEAST_CASES,
-    Group,
+    LearningSet,
     patient_folds,
     usable_columns,
 )
 from cytoarchive.errors import InputError, listed, reading, unknown
-from cytoarchive.methods.classif1.classifier import TIED, Classifier, Position, compared
+from cytoarchive.methods.classif1.classifier import TIED, Classifier, Position, compare_classifiers
 from cytoarchive.methods.classif1.sieve import sieve
 from cytoarchive.methods.classif1.triple_matrix import PERCENTILES, classify, confusion_matrix
 from cytoarchive.methods.numerics.threads import serial_blas
@@ -37,7 +37,7 @@ class Learner:
     levels: Sequence[float]
     most: int
 
-    def train(self, store: Store, name: str, group: Group, progress: Progress) -> Training:
+    def train(self, store: Store, name: str, group: LearningSet, progress: Progress) -> Training:
         if self.most < 1 or not all(0 < level < 50 for level in self.levels):
             raise InputError("a percentile lies between 0 and 50, and at least one column is kept")
         with store.writing() as change, serial_blas():
@@ -108,11 +108,11 @@ class Learner:
         return [name for name in known if name in found]
 
 
-def import_classifier(store: Store, path: Path, name: str | None, group: Group) -> list[str]:
+def import_classifier(store: Store, path: Path, name: str | None, group: LearningSet) -> list[str]:
     """Only the reference cases are used, so the archive needs no case of the disease."""
     theirs = read_classifier(path)
     with store.writing() as change:
-        reference = Group(
+        reference = LearningSet(
             group.label, group.reference or theirs.classes[0], group.where, group.reference_where
         )
         ids = [case for case, _, own in reference.cases(store, [])[1] if own == 0]
@@ -123,7 +123,9 @@ def import_classifier(store: Store, path: Path, name: str | None, group: Group) 
                 raise InputError(f"the archive lacks its columns {listed(missing)}")
             ours = theirs.fitted_to(feature_matrix(db, ids, theirs.features))
         _save(change, name, ours, reference, ids)
-    differing = [row["feature"] for row in compared(theirs, ours) if row["references_differ"]]
+    differing = [
+        row["feature"] for row in compare_classifiers(theirs, ours) if row["references_differ"]
+    ]
     return (
         [f"the reference groups differ, beyond a gain, in {listed(differing)}"] if differing else []
     )
@@ -144,7 +146,7 @@ def _delete(db: Db, name: str) -> int:
 
 
 def _save(
-    change: Change, name: str, classifier: Classifier, group: Group, cases: list[str]
+    change: Change, name: str, classifier: Classifier, group: LearningSet, cases: list[str]
 ) -> None:
     with change.commit() as db:
         version = _delete(db, name) + 1

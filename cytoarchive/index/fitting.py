@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.index.rows import Update, member_rows, neighbor_rows
+from cytoarchive.index.rows import IndexUpdate, member_rows, neighbor_rows
 from cytoarchive.methods.fine.batch import Correction
 from cytoarchive.methods.fine.density import Density, Space, pooled_sd, usual_bandwidth
 from cytoarchive.methods.fine.rarity import Rarity
@@ -50,10 +50,10 @@ class Fitter:
     locate: Callable[[str], Path]
     progress: Progress
 
-    def fit(self, scope: Scope, sketch_files: dict[str, str]) -> Update:
+    def fit(self, scope: Scope, sketch_files: dict[str, str]) -> IndexUpdate:
         keys = sorted(sketch_files)
         if not keys:
-            return Update(scope, None)
+            return IndexUpdate(scope, None)
         names, batches = [sketch_files[key] for key in keys], self._batches(sketch_files)
         sketches = [self._sketch(key, sketch_files[key], batches) for key in keys[:LANDMARKS]]
         unit = pooled_sd(sketches)
@@ -72,7 +72,7 @@ class Fitter:
         landmark = np.arange(len(keys)) < LANDMARKS
         members = Members(keys, names, Signatures.stacked(signatures), landmark, np.array(misfit))
         lists = neighbor_rows(members, [*everyone], np.zeros(len(keys)), density, self.progress)
-        return Update(scope, None, index, member_rows(scope, members, [*everyone]), lists)
+        return IndexUpdate(scope, None, index, member_rows(scope, members, [*everyone]), lists)
 
     def extend(
         self,
@@ -81,7 +81,7 @@ class Fitter:
         reach: dict[str, float | None],
         new: dict[str, str],
         leaving: set[str],
-    ) -> Update | None:
+    ) -> IndexUpdate | None:
         """None if the index has to be fitted again. `reach` is None for a list that loses one."""
         stays = np.array([key not in leaving for key in old.keys])
         kept = np.flatnonzero(stays)
@@ -105,7 +105,7 @@ class Fitter:
         bounds = np.array([value or 0 for value in reaches])
         lists = neighbor_rows(members, todo, bounds, density, self.progress)
         rows = member_rows(index.scope, members, [*arrived])
-        return Update(index.scope, leaving, None, rows, lists)
+        return IndexUpdate(index.scope, leaving, None, rows, lists)
 
     def _signed(
         self, some: range, density: Callable[[int], Density], codebook: NDArray, space: Space

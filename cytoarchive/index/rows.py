@@ -11,7 +11,7 @@ from cytoarchive.methods.fine.clusters import clusters
 from cytoarchive.methods.fine.density import Density
 from cytoarchive.methods.fine.divergence import divergences
 from cytoarchive.methods.fine.embedding import Map
-from cytoarchive.methods.fine.neighbors import Cells, least_ratio, shortlisted
+from cytoarchive.methods.fine.neighbors import CandidateFinder, compare_shortlist, least_ratio
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.store.indexes import Index, K, Members, Scope
 from cytoarchive.store.sql import Db, insert, literal, registered, sql_list
@@ -24,7 +24,7 @@ Entry = tuple[str, str, float]  # a sample's key, its neighbour's, and their div
 
 
 @dataclass(frozen=True)
-class Update:
+class IndexUpdate:
     """Worked out before the transaction, so that the catalog is held only to save it."""
 
     scope: Scope
@@ -98,7 +98,7 @@ def neighbor_rows(
 ) -> list[Entry]:
     """The lists of the samples in `todo`, and their entries in others' lists, by `reach`."""
     known: dict[tuple[int, int], float] = {}  # by position, the lower first
-    keys, cells = members.keys, Cells(members.signatures, members.landmark, len(todo))
+    keys, cells = members.keys, CandidateFinder(members.signatures, members.landmark, len(todo))
 
     def entries(i: int) -> list[Entry]:
         def exact(positions: list[int]) -> NDArray:
@@ -112,7 +112,7 @@ def neighbor_rows(
             return np.array([*(values | dict(zip(missing, new, strict=True))).values()])
 
         others, estimates = cells.candidates(i)
-        if not (found := shortlisted(estimates, exact, K)):
+        if not (found := compare_shortlist(estimates, exact, K)):
             return []
         ratio = least_ratio(np.array([*found.values()]), estimates[[*found]])
         near = np.flatnonzero(estimates * ratio < reach[others])

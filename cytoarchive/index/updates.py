@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.index.fitting import Batched, Fitter
-from cytoarchive.index.rows import Update
-from cytoarchive.methods.fine.density import WILD
+from cytoarchive.index.rows import IndexUpdate
+from cytoarchive.methods.fine.density import OTHER_SCALE_FACTOR
 from cytoarchive.progress import Progress
 from cytoarchive.store.change import Change
 from cytoarchive.store.indexes import (
@@ -33,7 +33,7 @@ def plan_updates(
     leaving: set[str],
     progress: Progress,
     refit_with: Method | None = None,
-) -> list[Update]:
+) -> list[IndexUpdate]:
     """A sample that is derived again both leaves and arrives, unless its sketch is the same."""
     with change.catalog.opened() as db:
         left, batched = _places(db, leaving), load_batched(db)
@@ -44,7 +44,7 @@ def plan_updates(
 
 def plan_rebatching(
     change: Change, keys: set[str], batched: Batched, refit_with: Method | None, progress: Progress
-) -> list[Update]:
+) -> list[IndexUpdate]:
     """The samples leave their indexes, and arrive again in the batches that they now have."""
     with change.catalog.opened() as db:
         left, scopes = _places(db, keys), {scope.id: scope for scope in load_indexes(db)}
@@ -69,7 +69,7 @@ def _plan(
     batched: Batched,
     refit_with: Method | None,
     progress: Progress,
-) -> list[Update]:
+) -> list[IndexUpdate]:
     with change.catalog.opened() as db:
         indexes, method = load_indexes(db), refit_with or Method.load(db)
         references = {key for key, (_, is_reference) in load_batched(db).items() if is_reference}
@@ -106,7 +106,9 @@ def _off_scale(
         return np.array([load_sketch(locate(name)).centres.magnitude() for name in names])
 
     usual = np.median(sizes(everyone[key] for key in sorted(everyone)[:15]), axis=0)
-    odd = np.abs(np.log(np.median(sizes(new.values()) / usual, axis=1))) > np.log(WILD)
+    odd = np.abs(np.log(np.median(sizes(new.values()) / usual, axis=1))) > np.log(
+        OTHER_SCALE_FACTOR
+    )
     note = (
         f"panel {scope.panel_id} now has values on very different scales, which cannot be compared"
     )

@@ -60,7 +60,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Trial:
+class GateEvaluator:
     test: str | None  # the samples to test on; None: each patient in turn
     splits: int
     replicates: str

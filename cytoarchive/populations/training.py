@@ -12,7 +12,7 @@ from cytoarchive.errors import InputError, listed, reading
 from cytoarchive.methods.cytometry.membership import UNKNOWN, Membership
 from cytoarchive.methods.svm.gate import train_gate
 from cytoarchive.methods.svm.model import Model
-from cytoarchive.methods.svm.training import EVENTS_A_SAMPLE, Example, Search, subsample
+from cytoarchive.methods.svm.training import EVENTS_A_SAMPLE, LabelledEvents, SvmOptions, subsample
 from cytoarchive.populations.apply import Drawn, Frame, Populations
 from cytoarchive.preprocess.archived import ArchivedSample
 from cytoarchive.preprocess.sample import preprocess
@@ -87,7 +87,7 @@ class GateTrainer:
             if example := _example(lesson, at, names):
                 examples.append(example)
                 subsamples.append(np.vstack([lesson.subsample[:, at], example.events[:1]]))
-        search = Search(self.course.gammas, self.course.costs or Search.costs)
+        search = SvmOptions(self.course.gammas, self.course.costs or SvmOptions.costs)
         classes = None if names == [False, True] else tuple(map(str, names))
         gate = train_gate(examples, subsamples, search)
         return Model(transforms.pop(), tuple(channels), classes, self.course.parent, gate)
@@ -127,7 +127,9 @@ def _shared(lessons: Sequence[LabelledSample]) -> list[str]:
     return shared
 
 
-def _example(lesson: LabelledSample, at: list[int], names: Sequence[str | bool]) -> Example | None:
+def _example(
+    lesson: LabelledSample, at: list[int], names: Sequence[str | bool]
+) -> LabelledEvents | None:
     parts = []
     for name, (events, count) in lesson.by_class.items():
         events = events[:, at][np.isfinite(events[:, at]).all(axis=1)]
@@ -136,5 +138,5 @@ def _example(lesson: LabelledSample, at: list[int], names: Sequence[str | bool])
     if not parts:
         return None
     events, classes, weights = map(np.concatenate, zip(*parts, strict=True))
-    whole = Example(events, classes, weights, lesson.sample.patient)
+    whole = LabelledEvents(events, classes, weights, lesson.sample.patient)
     return subsample(whole, EVENTS_A_SAMPLE, np.random.default_rng(0))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.density import Density, Space
 from cytoarchive.methods.fine.divergence import divergence_matrix, divergences
-from cytoarchive.methods.fine.signature import Signatures, carried_over, signature
+from cytoarchive.methods.fine.signature import Signatures, approximate_signatures, signature
 from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.kernel import nearest
 from cytoarchive.methods.numerics.threads import parallel_map
@@ -59,16 +59,16 @@ class Ruler:
             index, codebook = shelf.index, shelf.index.codebook[:, self.channels(shelf)]
             weights = self.space.weights_at(codebook) / index.space.weights_at(index.codebook)
             shares = shelf.signatures.shares * weights
-            self._signatures[shelf] = carried_over(shares, codebook, self.space)
+            self._signatures[shelf] = approximate_signatures(shares, codebook, self.space)
         return self._signatures[shelf]
 
     def signature(self, density: Density, shelf: Shelf) -> Signatures:
         codebook = shelf.index.codebook[:, self.channels(shelf)]
         if self.is_native(shelf):
             return signature(density, codebook, self.space)[0]
-        centre = nearest(density.probes.points, codebook, self.space.unit)[0]
-        shares = np.bincount(centre, density.probes.weights, len(codebook))
-        return carried_over(np.array([shares], np.float32), codebook, self.space)
+        centre = nearest(density.held_out.points, codebook, self.space.unit)[0]
+        shares = np.bincount(centre, density.held_out.weights, len(codebook))
+        return approximate_signatures(np.array([shares], np.float32), codebook, self.space)
 
 
 class Group:

@@ -125,7 +125,7 @@ def _tube(store: Store, library: Library, tube: Comparison, at: int, explained: 
     row, group = tube.rows[at], tube.groups[tube.group_at[at]]
     divergence, why = float(tube.exact(np.array([at]))[0]), None
     if explained:
-        ours, theirs = group.density.sketch.probes, group.ruler.density(int(row)).sketch.probes
+        ours, theirs = group.density.sketch.held_out, group.ruler.density(int(row)).sketch.held_out
         levels = ruler_levels(store, group.ruler)
         why = reasons(ours, theirs, group.markers, group.ruler.space, levels)
     gap = tube.gaps[tube.group_at[at]]

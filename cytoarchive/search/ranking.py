@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.methods.fine.neighbors import shortlisted
+from cytoarchive.methods.fine.neighbors import compare_shortlist
 from cytoarchive.search.comparison import STAND_INS, Comparison
 from cytoarchive.search.library import Library
 
@@ -42,7 +42,9 @@ class Ranking:
         """The first entries among those allowed, and their divergences."""
         entries = np.flatnonzero(allowed)
         if not exact and len(entries) > k:
-            found = shortlisted(self.estimates[entries], lambda at: self.exact(entries[at]), k)
+            found = compare_shortlist(
+                self.estimates[entries], lambda at: self.exact(entries[at]), k
+            )
             entries = entries[sorted(found)]
         values = self.exact(entries)
         order = np.argsort(values, kind="stable")[:k]

@@ -77,7 +77,7 @@ def _regions(
     for side, cloud in enumerate((ours, theirs)):
         region = joined[nearest(cloud.points, centres, space.unit)[0]]
         shares[side] = np.bincount(region, cloud.weights, len(names))
-        weights[side] = np.bincount(region, space.weighed(cloud).weights, len(names))
+        weights[side] = np.bincount(region, space.reweight(cloud).weights, len(names))
     unlike = shares.max(axis=0) > UNLIKE * shares.min(axis=0) + LEAST_SHARE
 
     def first(weight: NDArray, among: NDArray) -> list[Region]:

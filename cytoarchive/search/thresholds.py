@@ -12,7 +12,7 @@ from cytoarchive.methods.classif1.features import final_top
 from cytoarchive.methods.cytometry.levels import LEVELS, Levels, levels_of
 from cytoarchive.methods.cytometry.phenotype import marker_named
 from cytoarchive.methods.cytometry.transforms import Scale
-from cytoarchive.methods.fine.batch import drawn
+from cytoarchive.methods.fine.batch import draw_events
 from cytoarchive.search.group import Ruler
 from cytoarchive.search.library import Library, Shelf, library_of
 from cytoarchive.store.indexes import load_sketch
@@ -38,8 +38,8 @@ def shelf_levels(library: Library, shelf: Shelf, marker: str) -> Levels:
     def events() -> tuple[np.ndarray, float | None]:
         rows = shelf.rows[shelf.landmark][:SAMPLES]
         sketches = [load_sketch(library.folder / library.sketch_files[row]) for row in rows]
-        weighed = [replace(s, centres=shelf.index.space.weighed(s.centres)) for s in sketches]
-        values = drawn(sketches + weighed, EVENTS, np.random.default_rng(0)).T
+        weighed = [replace(s, centres=shelf.index.space.reweight(s.centres)) for s in sketches]
+        values = draw_events(sketches + weighed, EVENTS, np.random.default_rng(0)).T
         return values, final_top(values) if shelf.index.scope.transform == "none" else None
 
     values, top = library.kept(("events", shelf), events)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.voting import (
+    NEAREST_VOTERS,
     NOISE,
     VOTERS,
-    WITNESSES,
     Calibration,
     isolation,
     patients_by_label,
@@ -80,10 +80,10 @@ class Jury:
             at = at[np.argpartition(group.estimates[at], MOST_LOOKED_AT)[:MOST_LOOKED_AT]]
         at = at[np.argsort(group.estimates[at], kind="stable")]
         at = at[_firsts(self.library.patients.codes[group.rows[at]])[:VOTERS]]
-        if len(at) <= WITNESSES:
+        if len(at) <= NEAREST_VOTERS:
             return np.nan
         at = at[np.argsort(group.exact(at), kind="stable")]
-        among = group.divergences_between(group.rows[at], WITNESSES)
+        among = group.divergences_between(group.rows[at], NEAREST_VOTERS)
         np.fill_diagonal(among, np.inf)
         return float(isolation(group.exact(at[:1]), among[None])[0])
 

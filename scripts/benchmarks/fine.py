@@ -19,7 +19,7 @@ def matrix(events: list[NDArray]) -> None:
     ours = seconds(lambda: divergence_matrix([Density(s, space) for s in sketches]), 3)
 
     def some_rows() -> None:
-        points = np.vstack([s.probes.points for s in sketches]).T
+        points = np.vstack([s.held_out.points for s in sketches]).T
         for s in sketches[:3]:
             np.log(gaussian_kde(s.centres.points.T, 1.0, s.centres.weights).pdf(points) + 1e-300)
 

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from benchmarks.tools import DATA, ratio, seconds
 from cytoarchive import Archive, SVMGate
 from cytoarchive.methods.svm.machine import SupportVectorMachine
-from cytoarchive.methods.svm.training import FOLDS, Search
+from cytoarchive.methods.svm.training import FOLDS, SvmOptions
 from cytoarchive.simulation.residual import write_residual_study
 
 
@@ -61,7 +61,7 @@ def speed(what: str, archive: Archive, label: str, held_out: str) -> None:
     events, classes, groups = drawn(archive, label, f"NOT ({held_out})", 20_000)
     test, truth, _ = drawn(archive, label, held_out, 50_000)
     events, test = ((x - events.mean(axis=0)) / events.std(axis=0) for x in (events, test))
-    gammas, costs = map(set, zip(*Search().grid(events.shape[1]), strict=True))
+    gammas, costs = map(set, zip(*SvmOptions().grid(events.shape[1]), strict=True))
     search = GridSearchCV(
         SVC(),
         {"gamma": sorted(gammas), "C": sorted(costs)},

@@ -102,7 +102,7 @@ def _position(fields: dict, classes: Sequence[str]) -> Position:
     return Position(name, level, mask, n, mean, low, high, shape)
 
 
-def compared(first: Classifier, second: Classifier) -> list[dict[str, Any]]:
+def compare_classifiers(first: Classifier, second: Classifier) -> list[dict[str, Any]]:
     """A row for each column that both keep. Thresholds are in units of the reference mean."""
     theirs = {position.feature.lower(): position for position in second.positions}
     pairs = [(p, theirs[p.feature.lower()]) for p in first.positions if p.feature.lower() in theirs]

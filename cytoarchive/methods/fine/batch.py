@@ -13,7 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.sketch import Sketch
-from cytoarchive.methods.numerics.alignment import Reference
+from cytoarchive.methods.numerics.alignment import ReferenceMixture
 from cytoarchive.methods.numerics.kmeans import WeightedPoints, quantise
 
 EVENTS = 12_000  # drawn from each batch
@@ -39,8 +39,8 @@ class Correction:
     @classmethod
     def fit(cls, batch: Sequence[Sketch], target: Sequence[Sketch], unit: NDArray) -> "Correction":
         rng = np.random.default_rng(0)
-        ours, theirs = (drawn(sketches, EVENTS, rng) / unit for sketches in (batch, target))
-        alignment = Reference.fit(theirs, rng).align(ours)
+        ours, theirs = (draw_events(sketches, EVENTS, rng) / unit for sketches in (batch, target))
+        alignment = ReferenceMixture.fit(theirs, rng).align(ours)
         ours, regions, moves = alignment(ours), [], []
         for _ in range(STEPS if min(len(batch), len(target)) >= LEAST_SAMPLES else 0):
             both = np.vstack([ours, theirs])
@@ -59,11 +59,12 @@ class Correction:
         )
 
     def __call__(self, sketch: Sketch) -> Sketch:
-        centres, probes = (
-            WeightedPoints(self.moved(c.points), c.weights) for c in (sketch.centres, sketch.probes)
+        centres, held_out = (
+            WeightedPoints(self.moved(c.points), c.weights)
+            for c in (sketch.centres, sketch.held_out)
         )
         residual = sketch.residual * self.stretch**2
-        return replace(sketch, centres=centres, probes=probes, residual=residual)
+        return replace(sketch, centres=centres, held_out=held_out, residual=residual)
 
     def moved(self, points: NDArray) -> NDArray:
         points = points / self.unit * self.stretch + self.shift
@@ -85,7 +86,7 @@ class Correction:
         return cls(rows[0], rows[1], rows[2], regions, moves)
 
 
-def drawn(sketches: Sequence[Sketch], n_events: int, rng: Generator) -> NDArray:
+def draw_events(sketches: Sequence[Sketch], n_events: int, rng: Generator) -> NDArray:
     """Events as the sketches describe them, with each sample counting equally."""
     parts = []
     for sketch in sketches:

@@ -21,7 +21,7 @@ WIDEST_UP_TO, NARROWING = 250, 0.08  # of the usual bandwidth; see `scripts/benc
 FEW_EVENTS, DOUBT = 100, 60
 FLOOR = 1e-6  # of a typical density, so that one stray event cannot dominate a divergence
 NARROWEST = 0.02  # pooled SDs; maximal smoothing gives a constant channel no width at all
-WILD = 20  # times the usual size of values
+OTHER_SCALE_FACTOR = 20  # times the usual size of values
 OUTLYING = 0.001  # the share at each end of a channel that does not widen its SD
 
 
@@ -37,8 +37,8 @@ class Space:
         rarity = self.rarity and self.rarity.marginal(channels)
         return Space(self.unit[channels], self.bandwidth, rarity)
 
-    def weighed(self, cloud: WeightedPoints) -> WeightedPoints:
-        return self.rarity.weighed(cloud) if self.rarity else cloud
+    def reweight(self, cloud: WeightedPoints) -> WeightedPoints:
+        return self.rarity.reweight(cloud) if self.rarity else cloud
 
     def weights_at(self, points: NDArray) -> NDArray:
         return self.rarity.at(points) if self.rarity else np.ones(len(points), np.float32)
@@ -60,7 +60,10 @@ class Density:
 
     def __init__(self, sketch: Sketch, space: Space) -> None:
         self.sketch, self._floor = sketch, space.floor
-        self.probes, self._centres = space.weighed(sketch.probes), space.weighed(sketch.centres)
+        self.held_out, self._centres = (
+            space.reweight(sketch.held_out),
+            space.reweight(sketch.centres),
+        )
         if space.bandwidth == "maximal":
             spread = np.sqrt(sketch.centres.variance() + sketch.residual)
             width = np.maximum(maximal_smoothing(spread, sketch.n_events), NARROWEST * space.unit)
@@ -97,7 +100,7 @@ class Density:
 
     @cached_property
     def own_mean_log(self) -> float:
-        return float(self.mean_logs([self.probes])[0])
+        return float(self.mean_logs([self.held_out])[0])
 
 
 def usual_bandwidth(sketches: Sequence[Sketch]) -> float:
@@ -123,7 +126,8 @@ def pooled_sd(sketches: Sequence[Sketch]) -> NDArray:
     usual = np.percentile(sizes, 50, axis=0, method="lower")
     wildness = np.median(sizes / usual, axis=1)
     sketches = [
-        sketches[i] for i in np.flatnonzero(wildness < WILD * wildness.min().clip(1)).tolist()
+        sketches[i]
+        for i in np.flatnonzero(wildness < OTHER_SCALE_FACTOR * wildness.min().clip(1)).tolist()
     ]
     points = np.concatenate([sketch.centres.points for sketch in sketches])
     weights = np.concatenate([sketch.centres.weights for sketch in sketches]) / len(sketches)

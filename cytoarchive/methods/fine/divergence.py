@@ -14,16 +14,16 @@ def divergences(one: Density, others: Sequence[Density]) -> NDArray:
     if not others:
         return np.empty(0)
     own = np.array([other.own_mean_log for other in others])
-    towards = own - one.mean_logs([other.probes for other in others])
-    away = one.own_mean_log - Density.mean_logs_over(one.probes, others)
+    towards = own - one.mean_logs([other.held_out for other in others])
+    away = one.own_mean_log - Density.mean_logs_over(one.held_out, others)
     return np.maximum(towards + away, 0) + (one.doubt + np.array([o.doubt for o in others]))
 
 
 def divergence_matrix(densities: Sequence[Density], first: int | None = None) -> NDArray:
     """Between every two samples, or from each of the first few to every one."""
-    probes, n = [density.probes for density in densities], first or len(densities)
+    held_out, n = [density.held_out for density in densities], first or len(densities)
     rows = parallel_map(
-        lambda i: densities[i].mean_logs(probes[: None if i < n else n]), range(len(probes))
+        lambda i: densities[i].mean_logs(held_out[: None if i < n else n]), range(len(held_out))
     )
     own = np.array([density.own_mean_log for density in densities])
     towards, away = own - np.array(rows[:n]), own[:n] - np.array([row[:n] for row in rows])

@@ -15,7 +15,7 @@ CANDIDATES = 8192  # estimates for each sample, where many need their neighbours
 Exact = Callable[[list[int]], NDArray]  # positions -> their divergences
 
 
-def shortlisted(estimates: NDArray, exact: Exact, k: int) -> dict[int, float]:
+def compare_shortlist(estimates: NDArray, exact: Exact, k: int) -> dict[int, float]:
     """The exact divergences of all that may be among the k nearest, by position.
 
     Samples are compared in the order of their estimates, until the next could not reach the top k
@@ -44,7 +44,7 @@ def least_ratio(exact: NDArray, estimates: NDArray) -> float:
     return MARGIN * float(np.min(exact[telling] / estimates[telling])) if telling.any() else 0
 
 
-class Cells:
+class CandidateFinder:
     """Samples sorted by their nearest landmark, so that listing everyone's neighbours is linear.
 
     For a few samples, or among few, there is one cell: every other sample is a candidate.

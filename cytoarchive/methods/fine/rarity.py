@@ -27,7 +27,7 @@ class Rarity:
         """Roots of shares are averaged, so that what fills a few samples is still rare."""
         shares = [
             np.bincount(
-                nearest(s.probes.points, codebook, unit)[0], s.probes.weights, len(codebook)
+                nearest(s.held_out.points, codebook, unit)[0], s.held_out.weights, len(codebook)
             )
             for s in sketches
         ]
@@ -43,7 +43,7 @@ class Rarity:
     def at(self, points: NDArray) -> NDArray:
         return 1 / (self._density(points) / self._usual + np.float32(self.floor))
 
-    def weighed(self, cloud: WeightedPoints) -> WeightedPoints:
+    def reweight(self, cloud: WeightedPoints) -> WeightedPoints:
         weights = cloud.weights * self.at(cloud.points)
         return WeightedPoints(cloud.points, weights / weights.sum())
 

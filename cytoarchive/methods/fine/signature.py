@@ -49,21 +49,21 @@ class Signatures:
 def fit_codebook(sketches: Sequence[Sketch], unit: NDArray) -> NDArray:
     """k-means centres for the samples together. Rare regions count by their sketches' points."""
     rng = np.random.default_rng(0)
-    points = np.concatenate([s.probes.points[s.probes.weights > 0] for s in sketches])
+    points = np.concatenate([s.held_out.points[s.held_out.weights > 0] for s in sketches])
     points = points[rng.permutation(len(points))[:CODEBOOK_POINTS]]
     return quantise(points, CODEBOOK_SIZE, unit, rng, CODEBOOK_ROUNDS).points
 
 
 def signature(density: Density, codebook: NDArray, space: Space) -> tuple[Signatures, float]:
     """A sample's signature, and its events' mean squared distance from the codebook."""
-    centre, squared = nearest(density.probes.points, codebook, space.unit)
-    shares = np.bincount(centre, density.probes.weights, len(codebook))
+    centre, squared = nearest(density.held_out.points, codebook, space.unit)
+    shares = np.bincount(centre, density.held_out.weights, len(codebook))
     logs = density.log_at(codebook) - np.log(space.floor)  # small numbers keep float32's digits
-    misfit = float(density.sketch.probes.weights @ squared)
+    misfit = float(density.sketch.held_out.weights @ squared)
     return Signatures(np.array([shares], np.float32), np.array([logs], np.float32)), misfit
 
 
-def carried_over(shares: NDArray, codebook: NDArray, space: Space) -> Signatures:
+def approximate_signatures(shares: NDArray, codebook: NDArray, space: Space) -> Signatures:
     """Rough signatures from shares alone, for another space or fewer channels than their own."""
     scaled = codebook / space.unit
     squares = ((scaled[:, None] - scaled) ** 2).sum(axis=2)

@@ -19,25 +19,25 @@ MIN_EVENTS = 20
 @dataclass(frozen=True)
 class Sketch:
     centres: WeightedPoints
-    probes: WeightedPoints
+    held_out: WeightedPoints
     residual: NDArray  # (d,): the variance of the events about their centres
     n_events: int  # behind the centres
 
     def marginal(self, channels: list[int]) -> "Sketch":
-        centres, probes = self.centres.marginal(channels), self.probes.marginal(channels)
-        return Sketch(centres, probes, self.residual[channels], self.n_events)
+        centres, held_out = self.centres.marginal(channels), self.held_out.marginal(channels)
+        return Sketch(centres, held_out, self.residual[channels], self.n_events)
 
     def to_array(self) -> NDArray:
         """The residual and `n_events`; then each centre and its weight; then each probe and its."""
-        rows = [np.column_stack([c.points, c.weights]) for c in (self.centres, self.probes)]
+        rows = [np.column_stack([c.points, c.weights]) for c in (self.centres, self.held_out)]
         return np.vstack([[*self.residual, self.n_events], *rows]).astype(np.float32)
 
     @classmethod
     def from_array(cls, array: NDArray) -> "Sketch":
-        centres, probes = (
+        centres, held_out = (
             WeightedPoints(h[:, :-1].copy(), h[:, -1].copy()) for h in np.split(array[1:], 2)
         )
-        return cls(centres, probes, array[0, :-1], int(array[0, -1]))
+        return cls(centres, held_out, array[0, :-1], int(array[0, -1]))
 
 
 def sketch(events: NDArray, seed: int) -> Sketch | None:
@@ -51,6 +51,6 @@ def sketch(events: NDArray, seed: int) -> Sketch | None:
     first, second = events[order[:half]], events[order[half : 2 * half]]
     own = WeightedPoints(first, np.full(half, 1 / half)).variance()
     unit = np.sqrt(np.where(own > 0, own, 1))
-    centres, probes = (quantise(part, SIZE, unit, rng) for part in (first, second))
+    centres, held_out = (quantise(part, SIZE, unit, rng) for part in (first, second))
     residual = np.maximum(own - centres.variance(), 0)
-    return Sketch.from_array(Sketch(centres, probes, residual, half).to_array())
+    return Sketch.from_array(Sketch(centres, held_out, residual, half).to_array())

@@ -17,7 +17,7 @@ NOISE = 0.02  # nats, added before any ratio: two draws of one sample can differ
 FADING, DISCOUNT, DOUBT = np.array(
     list(product((0, 1, 2, 4, 6, 9, 14), (0, 0.5), (0.002, 0.02, 0.1, 0.4, 1)))
 ).T
-WITNESSES = 3  # the nearest voters, whose own surroundings say what is close
+NEAREST_VOTERS = 3  # the nearest voters, whose own surroundings say what is close
 FALSE_ALARMS = 0.04  # the share of archived cases that would have no close match
 LEAST_PATIENTS = 5
 
@@ -70,7 +70,7 @@ def isolation(nearest: NDArray, among: NDArray) -> NDArray:
 
     `among` is (cases, witnesses, voters), and infinite where there is no such pair.
     """
-    closest = np.sort(among, axis=2)[:, :, :WITNESSES]
+    closest = np.sort(among, axis=2)[:, :, :NEAREST_VOTERS]
     known = np.isfinite(closest)
     logs = np.log(np.where(known, closest + NOISE, 1)).sum(axis=(1, 2))
     with np.errstate(invalid="ignore"):
@@ -93,7 +93,7 @@ def _votes(near: NDArray, sizes: NDArray) -> NDArray:
 
 def _isolations(apart: NDArray, patients: NDArray) -> NDArray:
     voters, near = _nearest_patients(apart, patients)
-    witnesses, others = voters[:, :WITNESSES, None], voters[:, None, :]
+    witnesses, others = voters[:, :NEAREST_VOTERS, None], voters[:, None, :]
     return isolation(
         near[:, 0], np.where((witnesses < 0) | (others < 0), np.inf, apart[witnesses, others])
     )

@@ -31,14 +31,14 @@ class Alignment:
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceMixture:
     means: NDArray  # (components, d)
     variances: NDArray  # (components, d)
     weights: NDArray  # (components,)
     remote: float  # the log density below which an event is unfamiliar
 
     @classmethod
-    def fit(cls, events: NDArray, rng: Generator) -> "Reference":
+    def fit(cls, events: NDArray, rng: Generator) -> "ReferenceMixture":
         events = events.astype(float)
         size = min(COMPONENTS, 2 * (len(events) // 100 + 1))
         means = quantise(events, size, np.ones(events.shape[1]), rng, rounds=6).points.astype(float)

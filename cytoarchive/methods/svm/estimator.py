@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cytoarchive.methods.svm.training import Example, Search, train
+from cytoarchive.methods.svm.training import LabelledEvents, SvmOptions, train
 
 
 class SVMGate(ClassifierMixin, BaseEstimator):
@@ -21,11 +21,11 @@ class SVMGate(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        gammas: Sequence[float] | None = Search.gammas,
-        costs: Sequence[float] = Search.costs,
-        noise: float = Search.noise,
-        most_events: int = Search.most_events,
-        random_state: int = Search.seed,
+        gammas: Sequence[float] | None = SvmOptions.gammas,
+        costs: Sequence[float] = SvmOptions.costs,
+        noise: float = SvmOptions.noise,
+        most_events: int = SvmOptions.most_events,
+        random_state: int = SvmOptions.seed,
     ) -> None:
         self.gammas, self.costs, self.noise = gammas, costs, noise
         self.most_events, self.random_state = most_events, random_state
@@ -44,9 +44,13 @@ class SVMGate(ClassifierMixin, BaseEstimator):
         for patient in np.unique(patients):
             own = patients == patient
             examples.append(
-                Example(self._scaled(events[own]), classes[own], np.ones(own.sum()), str(patient))
+                LabelledEvents(
+                    self._scaled(events[own]), classes[own], np.ones(own.sum()), str(patient)
+                )
             )
-        search = Search(self.gammas, self.costs, self.noise, self.most_events, self.random_state)
+        search = SvmOptions(
+            self.gammas, self.costs, self.noise, self.most_events, self.random_state
+        )
         self.machine_, self.calibration_f1_ = train(examples, search)
         return self
 

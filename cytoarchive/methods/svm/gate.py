@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.methods.numerics.alignment import Alignment, Reference
+from cytoarchive.methods.numerics.alignment import Alignment, ReferenceMixture
 from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.methods.svm.machine import SupportVectorMachine
-from cytoarchive.methods.svm.training import Example, Search, train
+from cytoarchive.methods.svm.training import LabelledEvents, SvmOptions, train
 
 TYPICAL_EVENTS = 3_000  # taken evenly from a sample, to align and check it by
 REFERENCE_EVENTS = 12_000
@@ -22,22 +22,22 @@ SWAYED = 3, 0.02  # alignment changes a class this many times over, and by this 
 
 
 @dataclass(frozen=True)
-class Gate:
+class EventClassifier:
     unit: NDArray  # (d,): each channel's SD in the training samples
-    reference: Reference
+    reference: ReferenceMixture
     quantiles: NDArray  # (samples, QUANTILES, d): of each training sample's background
     machine: SupportVectorMachine
     calibration_f1: float | None
 
-    def fitted_to(self, events: NDArray) -> "FittedGate":
+    def fitted_to(self, events: NDArray) -> "AlignedClassifier":
         """`events` is a fair subsample of one sample, on the common scale."""
         typical = _typical(events, self.unit)
-        return FittedGate(self, _alignment(self.reference, typical), typical)
+        return AlignedClassifier(self, _alignment(self.reference, typical), typical)
 
 
 @dataclass(frozen=True)
-class FittedGate:
-    gate: Gate
+class AlignedClassifier:
+    gate: EventClassifier
     alignment: Alignment
     typical: NDArray
 
@@ -80,7 +80,9 @@ class FittedGate:
         return "; ".join(doubts) or None
 
 
-def train_gate(examples: Sequence[Example], subsamples: Sequence[NDArray], search: Search) -> Gate:
+def train_gate(
+    examples: Sequence[LabelledEvents], subsamples: Sequence[NDArray], search: SvmOptions
+) -> EventClassifier:
     """Each sample gives labelled events and a fair subsample, both on the common scale."""
     rng = np.random.default_rng(search.seed)
 
@@ -94,8 +96,10 @@ def train_gate(examples: Sequence[Example], subsamples: Sequence[NDArray], searc
     sd = together.clip(*np.percentile(together, [0.1, 99.9], axis=0)).std(axis=0)
     unit = np.where(sd > 1e-6 * np.abs(np.median(together, axis=0)), sd, 1)
     typical = [_typical(events, unit) for events in subsamples]
-    first = Reference.fit(pooled(typical), rng)
-    reference = Reference.fit(pooled(parallel_map(lambda t: _alignment(first, t)(t), typical)), rng)
+    first = ReferenceMixture.fit(pooled(typical), rng)
+    reference = ReferenceMixture.fit(
+        pooled(parallel_map(lambda t: _alignment(first, t)(t), typical)), rng
+    )
     alignments = parallel_map(lambda events: _alignment(reference, events), typical)
     pairs = zip(examples, alignments, strict=True)
     machine, f1 = train(
@@ -105,7 +109,7 @@ def train_gate(examples: Sequence[Example], subsamples: Sequence[NDArray], searc
     quantiles = [
         np.percentile(_background(machine, events), QUANTILES, axis=0) for events in aligned
     ]
-    return Gate(unit, reference, np.array(quantiles), machine, f1)
+    return EventClassifier(unit, reference, np.array(quantiles), machine, f1)
 
 
 def _background(machine: SupportVectorMachine, aligned: NDArray) -> NDArray:
@@ -124,7 +128,7 @@ def _typical(events: NDArray, unit: NDArray) -> NDArray:
     return _in_sds(events[taken], unit)
 
 
-def _alignment(reference: Reference, typical: NDArray) -> Alignment:
+def _alignment(reference: ReferenceMixture, typical: NDArray) -> Alignment:
     if len(typical) < LEAST_EVENTS:
         return Alignment(np.ones(typical.shape[1]), np.zeros(typical.shape[1]))
     return reference.align(typical)

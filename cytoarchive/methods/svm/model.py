@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.methods.numerics.alignment import Reference
+from cytoarchive.methods.numerics.alignment import ReferenceMixture
 from cytoarchive.methods.saved_models import saved_fields
-from cytoarchive.methods.svm.gate import QUANTILES, Gate
+from cytoarchive.methods.svm.gate import QUANTILES, EventClassifier
 from cytoarchive.methods.svm.machine import Boundary, SupportVectorMachine
 
 FORMAT = "cytoarchive gate 1"
@@ -21,7 +21,7 @@ class Model:
     channels: tuple[str, ...]
     classes: tuple[str, ...] | None  # None: in or out
     parent: str | None  # the population that it is applied within
-    gate: Gate
+    gate: EventClassifier
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, default=np.ndarray.tolist)
@@ -36,14 +36,14 @@ class Model:
             return cls(str(fields["transform"]), channels, classes, parent, gate)
 
 
-def _gate(fields: Any, d: int, n_classes: int) -> Gate:
+def _gate(fields: Any, d: int, n_classes: int) -> EventClassifier:
     mixture, svm = fields["reference"], fields["machine"]
     means = _array(mixture["means"], -1, d)
     variances, weights = (
         _array(mixture["variances"], *means.shape),
         _array(mixture["weights"], len(means)),
     )
-    reference = Reference(means, variances, weights, float(_array(mixture["remote"])))
+    reference = ReferenceMixture(means, variances, weights, float(_array(mixture["remote"])))
     boundaries = []
     for own in svm["boundaries"]:
         vectors = _array(own["vectors"], -1, d)
@@ -66,7 +66,9 @@ def _gate(fields: Any, d: int, n_classes: int) -> Gate:
     if min(unit.min(), variances.min(), weights.min(), machine.gamma) <= 0:
         raise ValueError("a scale is not positive")
     f1 = fields["calibration_f1"] and float(fields["calibration_f1"])
-    return Gate(unit, reference, _array(fields["quantiles"], -1, len(QUANTILES), d), machine, f1)
+    return EventClassifier(
+        unit, reference, _array(fields["quantiles"], -1, len(QUANTILES), d), machine, f1
+    )
 
 
 def _array(values: Any, *shape: int) -> NDArray:

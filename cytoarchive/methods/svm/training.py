@@ -21,7 +21,7 @@ TIE = 0.005  # of F1; among settings this close to the best, the smoothest is ta
 
 
 @dataclass(frozen=True)
-class Example:
+class LabelledEvents:
     """Labelled events drawn from one sample."""
 
     events: NDArray  # (n, d), in SDs
@@ -29,15 +29,15 @@ class Example:
     weights: NDArray  # (n,): how many of the sample's events each stands for
     patient: str
 
-    def take(self, rows: NDArray) -> "Example":
+    def take(self, rows: NDArray) -> "LabelledEvents":
         classes = self.classes[rows]
         totals = np.bincount(self.classes, self.weights)
         weights = totals[classes] / np.bincount(classes)[classes]
-        return Example(self.events[rows], classes, weights, self.patient)
+        return LabelledEvents(self.events[rows], classes, weights, self.patient)
 
 
 @dataclass(frozen=True)
-class Search:
+class SvmOptions:
     gammas: Sequence[float] | None = None  # None: by the number of channels
     costs: Sequence[float] = (1, 4, 32)
     noise: float = 0.1  # SDs
@@ -50,7 +50,7 @@ class Search:
         return list(product(sorted(gammas), sorted(self.costs)))
 
 
-def subsample(example: Example, size: int, rng: Generator) -> Example:
+def subsample(example: LabelledEvents, size: int, rng: Generator) -> LabelledEvents:
     """Each class by the root of its count, so that a rare one is learned but not over-called."""
     roots = np.sqrt(np.bincount(example.classes, example.weights))
     quotas = np.ceil(size * roots / roots.sum()).astype(int)
@@ -58,12 +58,14 @@ def subsample(example: Example, size: int, rng: Generator) -> Example:
     return example.take(np.concatenate(rows))
 
 
-def with_noise(example: Example, noise: float, rng: Generator) -> Example:
+def with_noise(example: LabelledEvents, noise: float, rng: Generator) -> LabelledEvents:
     noisy = example.events + rng.normal(0, noise, example.events.shape)
     return replace(example, events=noisy.round(4))  # which keeps a saved model short
 
 
-def fit_pooled(examples: Sequence[Example], gamma: float, cost: float) -> SupportVectorMachine:
+def fit_pooled(
+    examples: Sequence[LabelledEvents], gamma: float, cost: float
+) -> SupportVectorMachine:
     """Fit on subsets, keep only their support vectors, and fit again on those."""
     from sklearn.svm import SVC
 
@@ -88,7 +90,7 @@ def fit_pooled(examples: Sequence[Example], gamma: float, cost: float) -> Suppor
 
 
 def calibrate(
-    examples: Sequence[Example], search: Search, rng: Generator
+    examples: Sequence[LabelledEvents], search: SvmOptions, rng: Generator
 ) -> tuple[float, float, float | None]:
     """The (γ, C) that does best on patients who were left out, and its mean F1 on them."""
     grid = search.grid(examples[0].events.shape[1])
@@ -116,7 +118,9 @@ def calibrate(
     return *grid[chosen], float(scores[chosen])
 
 
-def train(examples: Sequence[Example], search: Search) -> tuple[SupportVectorMachine, float | None]:
+def train(
+    examples: Sequence[LabelledEvents], search: SvmOptions
+) -> tuple[SupportVectorMachine, float | None]:
     """The machine, and the F1 that its setting reached in calibration."""
     if len(np.unique(np.concatenate([example.classes for example in examples]))) < 2:
         raise InputError("the labels hold one class only; an SVM needs events of two")
@@ -128,13 +132,13 @@ def train(examples: Sequence[Example], search: Search) -> tuple[SupportVectorMac
     return fit_pooled(noisy, gamma, cost), f1
 
 
-def _drawn(examples: Sequence[Example], total: int, rng: Generator) -> list[Example]:
+def _drawn(examples: Sequence[LabelledEvents], total: int, rng: Generator) -> list[LabelledEvents]:
     return [subsample(e, min(EVENTS_A_SAMPLE, total // len(examples) + 1), rng) for e in examples]
 
 
 def _splits(
-    examples: Sequence[Example], rng: Generator
-) -> list[tuple[list[Example], list[Example]]]:
+    examples: Sequence[LabelledEvents], rng: Generator
+) -> list[tuple[list[LabelledEvents], list[LabelledEvents]]]:
     """By patient. One patient alone can only be split by event."""
     patients = sorted({example.patient for example in examples})
     if len(patients) == 1:

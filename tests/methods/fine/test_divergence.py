@@ -47,7 +47,7 @@ def test_one_stray_event_cannot_dominate():
 
 def test_density_matches_scikit_learn():
     small = gaussian(0, n=600)
-    points = small.probes.points
+    points = small.held_out.points
     theirs = KernelDensity(bandwidth=0.8).fit(small.centres.points).score_samples(points)
     ours = Density(small, Space(np.ones(4, "f4"), 0.8)).log_at(points) - 2 * np.log(2 * np.pi)
     np.testing.assert_allclose(ours, theirs, atol=1e-3)

@@ -6,10 +6,10 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cytoarchive import SVMGate
-from cytoarchive.methods.numerics.alignment import Reference
+from cytoarchive.methods.numerics.alignment import ReferenceMixture
 from cytoarchive.methods.svm.machine import SupportVectorMachine
 from cytoarchive.methods.svm.scores import confusion, scores_of, weighted_scores
-from cytoarchive.methods.svm.training import Example, fit_pooled
+from cytoarchive.methods.svm.training import LabelledEvents, fit_pooled
 
 
 @parametrize_with_checks([SVMGate(gammas=[0.5], costs=[4])])
@@ -29,7 +29,7 @@ def test_calls_equal_libsvms(n_classes):
 
 def test_pooling_support_vectors_agrees_with_one_fit():
     events, classes = make_blobs(8000, 3, centers=2, cluster_std=3, random_state=1)
-    pooled = fit_pooled([Example(events, classes, np.ones(8000), "")], 0.05, 1)
+    pooled = fit_pooled([LabelledEvents(events, classes, np.ones(8000), "")], 0.05, 1)
     assert (
         np.mean(pooled.call(events)[0] == SVC(gamma=0.05).fit(events, classes).predict(events))
         > 0.998
@@ -57,7 +57,7 @@ def test_alignment_undoes_a_shift_whatever_the_mixture():
     def sample(*counts):
         return make_blobs(counts, centers=centres, cluster_std=0.3, random_state=counts[0])[0]
 
-    reference = Reference.fit(sample(1000, 1000, 1000, 1000, 0), np.random.default_rng(0))
+    reference = ReferenceMixture.fit(sample(1000, 1000, 1000, 1000, 0), np.random.default_rng(0))
     true = sample(1500, 200, 400, 200, 1500)  # and a large population that is new
     measured = true * [0.9, 1] + [0.4, -0.4]
     np.testing.assert_allclose(
