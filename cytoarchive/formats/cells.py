@@ -1,25 +1,24 @@
-"""A table's rows as text, from delimited text, a workbook or dBase."""
+"""Read a table's rows as text, from delimited text, a workbook or a dBase file."""
 
 import csv
 import io
-import re
 import struct
-import zipfile
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cytoarchive.errors import InputError
+from cytoarchive.errors import InputError, listed
+from cytoarchive.formats.text import decode_text
+from cytoarchive.formats.worksheet import HEAD_ROWS, Worksheet, cell_text
 
-MAX_BYTES = 400_000_000  # for a workbook, once unpacked
+MAX_BYTES = 400_000_000  # For a workbook, this is its size once unpacked.
 MAX_CELLS = 50_000_000
-HEAD_ROWS = 50  # a header is looked for in these
-DELIMITERS = "\t;,|"  # the first wins a tie: a comma may be a decimal mark
-ENCODINGS = ["utf-8", "windows-1252"]  # unless a byte-order mark says otherwise
-WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+DELIMITERS = "\t;,|"  # The first wins a tie, because a comma may be a decimal mark.
+ZIP_MAGIC = b"PK\x03\x04"
+WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
+DBASE_MEMO_TYPES = "MGP"
 
 
 class Row(NamedTuple):
@@ -28,11 +27,17 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextTable:
     rows: list[Row]  # without the empty ones
-    name: str = ""  # of a worksheet
-    delimiter: str = ""
+    last_row_number: int = 0  # counting the empty rows at the end
+    delimiter: str = ""  # empty unless the file is delimited text
     encoding: str = ""
+    worksheet: Worksheet | None = None  # The rows repeat its merged cells downwards only.
+    notes: tuple[str, ...] = ()  # on what could not be read
+
+    @property
+    def name(self) -> str:
+        return self.worksheet.name if self.worksheet else ""
 
 
 def read_whole(path: Path) -> bytes:
@@ -41,39 +46,49 @@ def read_whole(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def read_cells(path: Path, delimiters: str = DELIMITERS) -> Cells:
+def read_table(path: Path, delimiters: str = DELIMITERS) -> TextTable:
+    """Return the table in a file, or the first worksheet of a workbook."""
     return read_tables(path, delimiters)[0]
 
 
-def read_tables(path: Path, delimiters: str = DELIMITERS) -> list[Cells]:
-    """The one table in a file, or each worksheet of a workbook."""
+def read_tables(path: Path, delimiters: str = DELIMITERS) -> list[TextTable]:
+    """Return the one table in a file, or each worksheet of a workbook."""
     data = read_whole(path)
     if path.suffix.lower() == ".dbf":
-        return [_dbase(path)]
-    return _workbook(data) if data.startswith(WORKBOOK) else [delimited(data, None, delimiters)]
+        return [_read_dbase(path)]
+    if data.startswith(WORKBOOK_MAGIC):
+        from cytoarchive.formats.workbook import read_workbook
+
+        return [_worksheet_table(worksheet) for worksheet in read_workbook(data)]
+    return [parse_delimited(data, delimiters)]
 
 
-def delimited(data: bytes, most_rows: int | None, delimiters: str) -> Cells:
-    from bs4 import UnicodeDammit
-
-    decoded = UnicodeDammit(data, user_encodings=ENCODINGS)
-    text = decoded.unicode_markup or ""
+def parse_delimited(data: bytes, delimiters: str, max_rows: int | None = None) -> TextTable:
+    """Split text by whichever of the delimiters gives the most rows of equal length."""
+    try:
+        text, encoding = decode_text(data)
+    except UnicodeError as error:
+        raise InputError(f"its text is damaged ({error}); save it again") from None
     if "\0" in text:
         raise InputError("it is not a table of text, a workbook or a .dbf file")
-    regular = {candidate: _regular_rows(text, candidate) for candidate in delimiters}
-    delimiter = max(delimiters, key=lambda c: regular[c] / (3 if c == " " else 1))
-    reader = _reader(text, delimiter, strict=most_rows is None)
+    delimiter = max(delimiters, key=lambda candidate: _delimiter_score(text, candidate))
+    reader = _reader(text, delimiter, strict=max_rows is None)
     rows, n_cells = [], 0
     try:
-        for cells in islice(reader, most_rows):
+        for cells in islice(reader, max_rows):
             rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
-            _check_cells(n_cells := n_cells + len(cells))
+            n_cells += len(cells)
+            check_cell_count(n_cells)
     except csv.Error as error:
         start = rows[-1].number + 1 if rows else 1
         raise InputError(f"row {start}: {error}; check its quotation marks") from None
-    return Cells(
-        [row for row in rows if any(row.cells)], "", delimiter, decoded.original_encoding or "utf-8"
-    )
+    filled = [row for row in rows if any(row.cells)]
+    return TextTable(filled, reader.line_num, delimiter=delimiter, encoding=encoding)
+
+
+def check_cell_count(count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"it is over the limit of {MAX_CELLS:,} cells")
 
 
 def _reader(text: str, delimiter: str, strict: bool) -> Any:
@@ -81,67 +96,43 @@ def _reader(text: str, delimiter: str, strict: bool) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _regular_rows(text: str, delimiter: str) -> int:
-    """How many of the first rows the delimiter splits into equally many cells."""
+def _delimiter_score(text: str, delimiter: str) -> float:
+    """Count the first rows that the delimiter splits into equally many cells."""
     rows = islice(_reader(text[: csv.field_size_limit()], delimiter, strict=False), HEAD_ROWS * 2)
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+    count = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+    return count / 3 if delimiter == " " else count  # Spaces also occur inside cells.
 
 
-def _check_cells(count: int) -> None:
-    if count > MAX_CELLS:
-        raise InputError(f"it is over the limit of {MAX_CELLS:,} cells")
+def _worksheet_table(worksheet: Worksheet) -> TextTable:
+    grid = worksheet.texts()
+    for merged in worksheet.merged:
+        left = slice(merged.columns.start, merged.columns.start + 1)
+        for cells in grid[merged.rows.start + 1 : merged.rows.stop]:
+            cells[left] = grid[merged.rows.start][left]
+    rows = [Row(number, cells) for number, cells in enumerate(grid, 1) if any(cells)]
+    return TextTable(rows, len(grid), worksheet=worksheet)
 
 
-def _workbook(data: bytes) -> list[Cells]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if data.startswith(WORKBOOK[0]):
-            _check_unpacked_size(zipfile.ZipFile(io.BytesIO(data)))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        merges = b"opendocument" not in data[:100]  # calamine finds them in Excel's formats only
-        sheets = (book.get_sheet_by_name(n, load_merged_cells=merges) for n in book.sheet_names)
-        return [*map(_worksheet, sheets)]
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"the workbook cannot be read: {error}") from None
-
-
-def _check_unpacked_size(book: zipfile.ZipFile) -> None:
-    if sum(part.file_size for part in book.infolist()) > MAX_BYTES:
-        raise InputError(f"unpacked, it is over the limit of {MAX_BYTES:,} bytes")
-    for part in book.infolist():
-        head = book.open(part).read(2000)
-        if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', head):
-            columns = sum((c - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
-            _check_cells(columns * int(corner[2]))
-
-
-def _worksheet(sheet: Any) -> Cells:
-    grid = [[_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in grid[top + 1 : bottom + 1]:  # one case id beside its several tubes
-            row[left : left + 1] = grid[top][left : left + 1]
-    return Cells([Row(n, row) for n, row in enumerate(grid, 1) if any(row)], sheet.name)
-
-
-def _dbase(path: Path) -> Cells:
+def _read_dbase(path: Path) -> TextTable:
     from dbfread import DBF
 
     try:
-        table = DBF(path, recfactory=list, char_decode_errors="replace")
-        if table.encoding == "ascii":  # the file names no code page
+        table = DBF(
+            path, recfactory=list, char_decode_errors="replace", ignore_missing_memofile=True
+        )
+        if table.encoding == "ascii":  # The file names no code page.
             table.encoding = "cp1252"
-        records = [[_text(value) for _, value in record] for record in table]
+        records = [[cell_text(value) for _, value in record] for record in table]
         if len(records) + len(table.deleted) < table.header.numrecords:
             raise ValueError("it is truncated")
     except (ValueError, struct.error) as error:
         raise InputError(f"the dBase file cannot be read: {error}") from None
-    return Cells([Row(n, row) for n, row in enumerate([table.field_names, *records], 1)])
-
-
-def _text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    return "" if value is None else str(value).strip()
+    notes = []
+    memos = [field.name for field in table.fields if field.type in DBASE_MEMO_TYPES]
+    if memos and not table.memofilename:
+        notes.append(
+            f"its memo file (.dbt or .fpt) is missing, so these columns were read as empty: "
+            f"{listed(memos)}; put the memo file beside it to read them"
+        )
+    rows = [Row(number, cells) for number, cells in enumerate([table.field_names, *records], 1)]
+    return TextTable(rows, len(rows), notes=tuple(notes))

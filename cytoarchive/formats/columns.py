@@ -15,8 +15,8 @@ MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "\\n", "#ref!
 NO_NUMBER = {"-", "--", "–", "—", "?", ".", "unknown", "#div/0!"}
 ID_HEADER = re.compile(r"(.*[\W_])?(id|mrn|accession|barcode)([\W_]*(no|number))?\W*", re.I)
 ID_LIKE = re.compile(r"^(0\d+|\d{16,})$", re.MULTILINE)
-PLAIN_NUMBERS = re.compile(r"(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?\n)+", re.ASCII)
-NOT_THOUSANDS = re.compile(r"(?:\d{4}|\b0)\.|\.(?!\d{3}\n)")
+PLAIN_NUMBERS = re.compile(r"(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d\d?)?%?\n)+", re.ASCII)
+NOT_THOUSANDS = re.compile(r"(?:\d{4}|\b0)\.|\.(?!\d{3}%?\n)")
 NUMBER = {
     mark: re.compile(
         rf"[-+]?(?=[.,]?\d)(\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d\d?)?",
@@ -54,7 +54,7 @@ def as_text(texts: list[str]) -> Column:
     return Column("VARCHAR", [*map(empty.get, texts, texts)], texts)
 
 
-def typed(
+def infer_types(
     table: Mapping[str, list[str]], rows: list[int], spelling: Spelling, delimiter: str
 ) -> dict[str, Column]:
     """Each column as booleans, numbers or dates where all its cells allow that; else as text."""
@@ -71,7 +71,7 @@ def typed(
         elif not cells or ID_HEADER.fullmatch(name) or ID_LIKE.search(lines):
             continue
         elif PLAIN_NUMBERS.fullmatch(lines) and ("." not in lines or NOT_THOUSANDS.search(lines)):
-            columns[name] = _numbers({cell: float(cell) for cell in cells}, texts)
+            columns[name] = _numbers({cell: float(cell.rstrip("%")) for cell in cells}, texts)
             points += [{"."}] if "." in lines else []
         elif all(cell.casefold() in ("true", "false") for cell in cells):
             truth = {cell: cell.casefold() == "true" for cell in cells}

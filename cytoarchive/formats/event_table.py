@@ -11,9 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed
-from cytoarchive.formats.cells import (
-    HEAD_ROWS,
-)
 from cytoarchive.formats.dataset import DataSet, check_size
 from cytoarchive.formats.event_text import (
     MAX_VALUES,
@@ -26,7 +23,8 @@ from cytoarchive.formats.event_text import (
     names_channels,
     read_text,
 )
-from cytoarchive.formats.sheet import as_id
+from cytoarchive.formats.ids import as_id
+from cytoarchive.formats.worksheet import HEAD_ROWS
 
 PARQUET = b"PAR1"
 

@@ -7,15 +7,16 @@ from typing import Any
 from cytoarchive.errors import InputError
 from cytoarchive.formats.cells import (
     DELIMITERS,
-    HEAD_ROWS,
-    WORKBOOK,
-    Cells,
+    WORKBOOK_MAGIC,
     Row,
-    delimited,
-    read_cells,
+    TextTable,
+    parse_delimited,
+    read_table,
 )
-from cytoarchive.formats.columns import MISSING, Spelling, typed
-from cytoarchive.formats.sheet import SUMMARY, is_id_header
+from cytoarchive.formats.columns import MISSING, Spelling, infer_types
+from cytoarchive.formats.ids import is_id_header
+from cytoarchive.formats.sheet_layout import SUMMARY
+from cytoarchive.formats.worksheet import HEAD_ROWS
 from cytoarchive.methods.cytometry.detectors import parse_detector
 from cytoarchive.methods.cytometry.vocabulary import parse_marker
 
@@ -41,16 +42,17 @@ def names_channels(names: list[str]) -> bool:
     return not is_sheet(names) and sum(map(is_channel, names)) >= max(2, len(names) / 3)
 
 
-def find_header(path: Path) -> tuple[Cells, Row]:
+def find_header(path: Path) -> tuple[TextTable, Row]:
     """The first rows, and the header: the names, at the last row above the numbers."""
     with path.open("rb") as file:
         data = file.read(HEAD_BYTES)
-    if data.startswith(WORKBOOK):
+    data = _without_cut_line(data)
+    if data.startswith(WORKBOOK_MAGIC):
         raise InputError("events are not read from a workbook or a ZIP; save them as FCS or CSV")
     try:
-        head = delimited(data, HEAD_ROWS * 2, DELIMITERS + " ")
+        head = parse_delimited(data, DELIMITERS + " ", max_rows=HEAD_ROWS * 2)
     except InputError:
-        head = Cells([])
+        head = TextTable([])
     rows = head.rows
     numeric = [sum(bool(NUMERAL.fullmatch(c)) for c in row.cells) for row in rows]
     for i in range(min(len(rows) - 1, HEAD_ROWS)):
@@ -67,6 +69,13 @@ def find_header(path: Path) -> tuple[Cells, Row]:
     raise InputError("not an FCS file, nor a table of events" if data else "it is empty")
 
 
+def _without_cut_line(head: bytes) -> bytes:
+    """Drop the last line of a file's first bytes, which may end in the middle of a character."""
+    if len(head) < HEAD_BYTES or b"\0" in head:  # UTF-16 is cut between characters already.
+        return head
+    return head[: head.rfind(b"\n") + 1] or head
+
+
 def read_text(path: Path) -> Any:
     """By Arrow's fast reader where every cell is a plain number; else cell by cell."""
     import pyarrow as pa
@@ -80,12 +89,14 @@ def read_text(path: Path) -> Any:
     if head.delimiter == ";" and dotted and all(map(THOUSANDS.fullmatch, dotted)):
         raise InputError(f"'{dotted[0]}' is ambiguous; save it without thousands separators")
     commas = any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell) for row in body for cell in row)
+    # Arrow reads plain UTF-8 itself, which is much faster than through a Python codec.
+    encoding = head.encoding.removesuffix("-variants")
     try:
         with path.open("rb") as file:
             table = csv.read_csv(
                 file,
                 csv.ReadOptions(
-                    column_names=header.cells, skip_rows=header.number, encoding=head.encoding
+                    column_names=header.cells, skip_rows=header.number, encoding=encoding
                 ),
                 csv.ParseOptions(delimiter=head.delimiter),
                 csv.ConvertOptions(decimal_point="," if commas else "."),
@@ -101,16 +112,16 @@ def read_text(path: Path) -> Any:
 def _cell_by_cell(path: Path, header: Row) -> Any:
     import pyarrow as pa
 
-    cells = read_cells(path, DELIMITERS + " ")
+    cells = read_table(path, DELIMITERS + " ")
     rows = [row for row in cells.rows if row.number > header.number and row.cells != header.cells]
     rows = [row for row in rows if not SUMMARY.fullmatch(row.cells[0])]
     width = max(i + 1 for i, name in enumerate(header.cells) if name)
     for row in rows:
         if len(row.cells) < width or any(row.cells[width:]):
             raise InputError(f"row {row.number} has {len(row.cells)} cells, not {width}")
-    # A name that tells `typed` nothing, so that it reads every column by its cells.
+    # A name that tells `infer_types` nothing, so that it reads every column by its cells.
     texts = {f"channel {i + 1}": [row.cells[i] for row in rows] for i in range(width)}
-    columns = typed(texts, [row.number for row in rows], Spelling(), cells.delimiter).values()
+    columns = infer_types(texts, [row.number for row in rows], Spelling(), cells.delimiter).values()
     for name, column in zip(header.cells, columns, strict=False):
         numerals = [bool(NUMERAL.fullmatch(text)) for text in column.texts]
         if column.type == "VARCHAR" and any(numerals) and name not in NOT_CHANNELS:

@@ -1,4 +1,4 @@
-"""Labels files: a table with a row for each event."""
+"""Read labels files: tables with a row for each event of a sample."""
 
 import re
 import unicodedata
@@ -10,19 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError
-from cytoarchive.formats.cells import HEAD_ROWS, read_cells
+from cytoarchive.formats.cells import Row, TextTable, read_table
 from cytoarchive.formats.columns import MISSING
 from cytoarchive.formats.dataset import number
-from cytoarchive.formats.sheet import is_id_header
+from cytoarchive.formats.ids import is_id_header
+from cytoarchive.formats.worksheet import HEAD_ROWS
 from cytoarchive.methods.cytometry.membership import UNKNOWN, Membership
 
 MAX_CLASSES = 100
-IN_OR_OUT = dict.fromkeys(("0", "false", "no"), 0) | dict.fromkeys(("1", "true", "yes"), 1)
-MEASURED = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
+INSIDE = {"1", "true", "yes"}
+OUTSIDE = {"0", "false", "no"}
+TICKS = {"x", "✓", "✔"}  # They mean "inside" in a column that has nothing else.
+MEASUREMENT = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
+EVENT_HEADER = re.compile(r"event[\W_]*(id|no|number|index)?\.?", re.IGNORECASE)
+INDEX_HEADER = re.compile(r"|Unnamed: 0(\.\d+)*|\.\.\.1|index|level_0")  # as pandas and R write it
 
 
 @dataclass(frozen=True)
 class Imported:
+    """A population, or a set of classes, that was read from a labels file or a gate file."""
+
     name: str
     members: Membership
     source: str
@@ -31,79 +38,133 @@ class Imported:
 
 
 def read_labels(path: Path, n_events: int) -> list[Imported]:
-    """A 0/1 column is a population; a column of names or whole numbers is a labelling."""
-    rows = [row for row in read_cells(path).rows if not row.cells[0].startswith(("#", "sep="))]
+    """Return a population for each 0/1 column, and classes for each column of names or numbers."""
+    table = read_table(path)
+    rows = [row for row in table.rows if not row.cells[0].startswith(("#", "sep="))]
     if not rows:
         raise InputError("it is empty")
-    filled = [sum(map(bool, row.cells)) for row in rows[:HEAD_ROWS]]
-    start = next(i for i, n in enumerate(filled) if n > 1 or max(filled) == 1)  # below any title
-    header, body = rows[start], [row.cells for row in rows[start + 1 :]]
-    if (
-        len(body) < n_events == rows[-1].number - header.number
-    ):  # an empty row is an unlabelled event
-        by_number = dict(rows)
-        body = [by_number.get(n, []) for n in range(header.number + 1, rows[-1].number + 1)]
-    if len(body) != n_events:
-        raise InputError(
-            f"it has {len(body):,} rows under its header, but the sample has {n_events:,} events"
-        )
-    table = {
-        name: [cells[i] if i < len(cells) else "" for cells in body]
-        for i, name in enumerate(header.cells)
-        if name and not is_id_header(name)
-    }
-    if twice := [
-        name for name, n in Counter(map(str.lower, header.cells)).items() if name and n > 1
-    ]:
-        raise InputError(f"two columns are named {twice[0]}")
-    order = _order(next((table.pop(name) for name in list(table) if name.lower() == "event"), None))
-    found = ((name, _membership(name, texts)) for name, texts in table.items())
-    labels = [
-        Imported(n, Membership(m.codes[order], m.classes), "labels file") for n, m in found if m
-    ]
+    header = _find_header(rows)
+    body = _event_rows([row for row in rows if row.number > header.number], header, table, n_events)
+    names = header.cells
+    if all(len(cells) == len(names) + 1 and cells[-1] for cells in body):
+        names = ["", *names]  # R gives the column of row names no header.
+    for name, count in Counter(map(str.lower, names)).items():
+        if name and count > 1:
+            raise InputError(f"two columns are named {name}; rename one")
+
+    def column(i: int) -> list[str]:
+        return [cells[i] if i < len(cells) else "" for cells in body]
+
+    n_index = next((i for i, name in enumerate(names) if not INDEX_HEADER.fullmatch(name)), 0)
+    event = next((i for i, name in enumerate(names) if EVENT_HEADER.fullmatch(name)), None)
+    order: NDArray | slice = slice(None)
+    if event is not None:
+        order = _order_by_event(column(event))
+    elif n_index:
+        order = _order_by_index(column(n_index - 1))  # Saved twice, the last is the original.
+    labels = []
+    for i, name in enumerate(names):
+        is_label = name and i >= n_index and i != event and not is_id_header(name)
+        if is_label and (members := _membership(name, column(i))):
+            in_order = Membership(members.codes[order], members.classes)
+            labels.append(Imported(name, in_order, "labels file"))
     if not labels:
         raise InputError("no column holds 0 and 1, or the names of classes")
     return labels
 
 
-def _order(events: list[str] | None) -> NDArray | slice:
-    """An `event` column may count from 0 or 1, and its rows may have been sorted."""
-    if not events:
-        return slice(None)
-    numbers = np.array(
-        [int(text) if text.isdecimal() and len(text) < 12 else -9 for text in events]
+def _find_header(rows: list[Row]) -> Row:
+    """Return the first row below any titles. A title fills only a row's first cell."""
+    i = next((i for i, row in enumerate(rows[:HEAD_ROWS]) if any(row.cells[1:])), 0)
+    is_numbered_event = i > 0 and rows[i].cells[0].isdecimal()  # R puts no header over its index.
+    return rows[i - 1] if is_numbered_event else rows[i]
+
+
+def _event_rows(rows: list[Row], header: Row, table: TextTable, n_events: int) -> list[list[str]]:
+    """Return a row for each event. Empty rows count as events if the number then fits."""
+    if len(rows) == n_events:
+        return [row.cells for row in rows]
+    last = header.number + n_events
+    last_filled = (rows or [header])[-1].number
+    # One empty line at the end of a fully labelled file is no event: a row is missing.
+    uses_blanks = len(rows) < n_events - 1 or all(_is_only_inside(row.cells) for row in rows)
+    if last == last_filled or (last == table.last_row_number and uses_blanks):
+        cells_by_number = dict(rows)
+        return [cells_by_number.get(n, []) for n in range(header.number + 1, last + 1)]
+    raise InputError(
+        f"it has {len(rows):,} rows under its header, but the sample has {n_events:,} events; "
+        "give each event a row, with 0 for an event outside the population"
     )
-    if (
-        numbers.min() not in (0, 1)
-        or (np.sort(numbers) - numbers.min() != range(len(events))).any()
-    ):
-        raise InputError("its column `event` does not number each event once")
+
+
+def _is_only_inside(cells: list[str]) -> bool:
+    return all(_normalise(cell).casefold() in INSIDE | TICKS for cell in cells if cell)
+
+
+def _row_numbers(texts: list[str]) -> NDArray | None:
+    """Return the cells as whole numbers, or None if any is not one."""
+    digits = [text if text.isdecimal() else _normalise(text) for text in texts]
+    if all(text.isdecimal() and len(text) < 12 for text in digits):
+        return np.array([int(text) for text in digits], np.int64)
+    return None
+
+
+def _counts_each_once(numbers: NDArray) -> bool:
+    """Return whether the numbers count from 0 or from 1, in any order."""
+    in_order = np.sort(numbers)
+    return any(np.array_equal(in_order, np.arange(len(numbers)) + first) for first in (0, 1))
+
+
+def _order_by_event(texts: list[str]) -> NDArray:
+    numbers = _row_numbers(texts)
+    if numbers is None or not _counts_each_once(numbers):
+        raise InputError("its column `event` does not number each event once, from 0 or from 1")
     return np.argsort(numbers)
 
 
-def _clean(text: str) -> str:
-    """One spelling for `1`, `1.0` and `1e+00`, and for a name however it was typed."""
+def _order_by_index(texts: list[str]) -> NDArray | slice:
+    """Order the rows by a data frame's index. It has gaps if the events were filtered."""
+    numbers = _row_numbers(texts)
+    if numbers is None or (np.diff(numbers) > 0).all():
+        return slice(None)
+    if not _counts_each_once(numbers):
+        raise InputError(
+            "its first column is an index that is out of order and does not number each event "
+            "once; add a column `event` that does, or save the rows in order without the index"
+        )
+    return np.argsort(numbers)
+
+
+def _normalise(text: str) -> str:
+    """Return one spelling for `1`, `1.0` and `1e+00`, and for a name however it was typed."""
     text = unicodedata.normalize("NFKC", text).rstrip(".")
     value = number(text.replace(",", "."))
     return str(int(value)) if value is not None and value.is_integer() else text
 
 
 def _membership(name: str, texts: list[str]) -> Membership | None:
-    """None for a column of measurements, or an empty one."""
-    clean = {text: _clean(text) for text in dict.fromkeys(texts)}
-    keys = {text: own.casefold() for text, own in clean.items()}
-    spelled = {key: clean[text] for text, key in reversed(keys.items()) if key not in MISSING}
-    if not spelled or any(map(MEASURED.fullmatch, spelled)):
+    """Return a column's labels, or None if it is empty or holds measurements."""
+    normalised = {text: _normalise(text) for text in dict.fromkeys(texts)}
+    keys = {text: spelling.casefold() for text, spelling in normalised.items()}
+    spellings = {
+        key: normalised[text] for text, key in reversed(keys.items()) if key not in MISSING
+    }
+    if not spellings or any(map(MEASUREMENT.fullmatch, spellings)):
         return None
-    if len(spelled) > MAX_CLASSES:
+    if len(spellings) > MAX_CLASSES:
         raise InputError(f"column {name} has over {MAX_CLASSES} classes")
-    codes, classes = IN_OR_OUT, None
-    if not set(spelled) <= set(IN_OR_OUT):
-        if {"0", "1"} <= set(spelled) and (
-            odd := [key for key in spelled if not key.lstrip("-").isdecimal()]
-        ):
-            raise InputError(f"column {name} has '{spelled[odd[0]]}' among its 0 and 1")
-        codes = {key: i for i, key in enumerate(sorted(spelled))}
-        classes = tuple(spelled[key] for key in codes)
-    by_text = {text: codes.get(key, UNKNOWN) for text, key in keys.items()}
+    classes = None
+    blank_code = UNKNOWN
+    if set(spellings) <= INSIDE | TICKS:
+        codes = dict.fromkeys(spellings, 1)
+        blank_code = 0  # Only the events inside are marked, so the others are outside.
+    elif set(spellings) <= INSIDE | OUTSIDE:
+        codes = {key: int(key in INSIDE) for key in spellings}
+    else:
+        words = [key for key in spellings if not key.lstrip("-").isdecimal()]
+        if words and {"0", "1"} <= set(spellings):
+            raise InputError(f"column {name} has '{spellings[words[0]]}' among its 0 and 1")
+        codes = {key: i for i, key in enumerate(sorted(spellings))}
+        classes = tuple(spellings[key] for key in codes)
+    by_text = {text: codes.get(key, blank_code) for text, key in keys.items()}
     return Membership(np.fromiter(map(by_text.get, texts), np.int8, len(texts)), classes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cytoarchive.errors import InputError, reading
 from cytoarchive.formats import lmd
-from cytoarchive.formats.cells import read_cells
+from cytoarchive.formats.cells import read_table
 from cytoarchive.formats.dataset import MAX_CHANNELS, DataSet, Keywords, number, whole_number
 from cytoarchive.formats.fcs import FileBytes, is_fcs, parse_fcs
 from cytoarchive.formats.keywords import STATE, channels_of
@@ -57,7 +57,7 @@ def read_spillover(path: Path) -> Spillover:
                 raise InputError("it holds no spillover matrix")
             at = zip(found.names, found.positions(channels), strict=True)
             return Spillover(tuple(n if i is None else channels[i].name for n, i in at), found.rows)
-        return _square([row.cells for row in read_cells(path).rows])
+        return _square([row.cells for row in read_table(path).rows])
 
 
 def _square(rows: list[list[str]]) -> Spillover:

@@ -66,6 +66,15 @@ def test_dbase(tmp_path):
     assert {name.lower(): values for name, values in read(tmp_path / "a.dbf").items()} == EXPECTED
 
 
+def test_dbase_without_its_memo_file(tmp_path):
+    with dbf.Table(str(tmp_path / "a.dbf"), "case_id C(5); remarks M; diagnosis C(9)") as table:
+        table.append(("C1", "A long text", "AML"))
+    (tmp_path / "a.dbt").unlink()
+    sheet = read_sheet(tmp_path / "a.dbf")
+    assert (sheet.ids["case_id"], sheet.columns["diagnosis"].values) == (["C1"], ["AML"])
+    assert "memo file" in sheet.warnings[0] and "REMARKS" in sheet.warnings[0]
+
+
 def test_types(lab):
     sheet = read_sheet(
         lab.sheet("file,CD34+,CD34-,relapse,lab no,n", "a,1.5,NA,Yes,01,3", "b,2,4,No,2,")
