@@ -84,7 +84,7 @@ def test_geodesics_follow_a_curve_and_placing_agrees_with_scaling():
     np.testing.assert_allclose(placed[:, 0], classical_mds(paths)[:, 0], atol=1e-3)
 
 
-def test_cells_keep_the_nearest_among_their_candidates(monkeypatch):
+def test_the_nearest_samples_are_among_the_candidates(monkeypatch):
     monkeypatch.setattr(neighbors, "CANDIDATES", 300)
     places, grid = (
         np.random.default_rng(0).uniform(size=(2000, 1, 2)),
@@ -92,7 +92,7 @@ def test_cells_keep_the_nearest_among_their_candidates(monkeypatch):
     )
     logs = -((places - grid) ** 2).sum(axis=2) / 0.05
     signatures = Signatures(np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True), logs)
-    cells = neighbors.Cells(signatures, np.arange(2000) < 100, 2000)
+    cells = neighbors.CandidateFinder(signatures, np.arange(2000) < 100, 2000)
     for i in range(0, 2000, 100):
         others, _ = cells.candidates(i)
         nearest = signatures[i : i + 1].estimates(signatures)[0].argsort()[1:11]
