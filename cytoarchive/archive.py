@@ -5,9 +5,11 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from warnings import warn
 
 from cytoarchive.errors import InputError
 from cytoarchive.progress import Progress, silent
@@ -15,6 +17,7 @@ from cytoarchive.results import (
     Backup,
     Comparison,
     Evaluation,
+    Figure,
     Found,
     GateEvaluation,
     Info,
@@ -33,8 +36,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from cytoarchive.formats.dataset import DataSet
+    from cytoarchive.plots.dots import Dots
     from cytoarchive.reports.document import Document
-    from cytoarchive.search.dots import Dots
     from cytoarchive.search.nearest import Search
 
 File = str | PathLike[str]
@@ -236,7 +239,7 @@ class Archive:
         gate: File | None = None,
         batch: str | None = None,
         reasons: bool = True,
-        plot: File | None = None,
+        plot: File | bool | None = None,
         dots: bool = False,
     ) -> Matches:
         """The nearest cases to the tubes of one new case, and their gates. Nothing is stored."""
@@ -265,7 +268,7 @@ class Archive:
         population: str = "all",
         exact: bool = False,
         reasons: bool = True,
-        plot: File | None = None,
+        plot: File | bool | None = None,
     ) -> Matches:
         """The nearest cases to an archived sample or case; with `case`, the id is no sample's."""
         from cytoarchive.search.nearest import Options, similar
@@ -275,12 +278,13 @@ class Archive:
         )
         return self._plotted(search, population, plot)
 
-    def _plotted(self, search: Search, population: str, plot: File | None) -> Matches:
-        if plot:
-            from cytoarchive.search.pictures import plot_neighbors
+    def _plotted(self, search: Search, population: str, plot: File | bool | None) -> Matches:
+        if not plot:
+            return search.matches
+        from cytoarchive.search.pictures import neighbors_figure
 
-            plot_neighbors(self._store(), search, population, Path(plot))
-        return search.matches
+        figure = neighbors_figure(self._store(), search, population)
+        return replace(search.matches, figure=_kept_or_saved(figure, plot))
 
     def find(
         self,
@@ -347,22 +351,34 @@ class Archive:
 
     def map(
         self,
-        output: File,
+        output: File | None = None,
         *,
         color: str = "diagnosis",
         population: str = "all",
         panel: str | None = None,
         where: str | None = None,
         place: Sequence[File] = (),
-    ) -> list[str]:
-        """Draw the FINE map as PNG, SVG or PDF, with any new files on it. Returns any warnings."""
-        from cytoarchive.plots.map import draw_map
+    ) -> Figure | list[str]:
+        """Draw the FINE map, with any new files on it.
+
+        With `output`, write it as PNG, SVG or PDF and return any warnings. Without, return the
+        Matplotlib figure, and give the warnings through Python's `warnings` module.
+        """
+        from cytoarchive.plots.figures import save_figure
+        from cytoarchive.plots.map import map_figure, map_warnings
         from cytoarchive.search.pictures import map_points, places
 
         store = self._store()
         new, warnings = places(store, [*map(Path, _flat([place]))] if place else [], population)
         indexes = map_points(store, color, population, panel, where)
-        return warnings + draw_map(Path(output), indexes, color, new)
+        figure = map_figure(indexes, color, new)
+        warnings += map_warnings(indexes, new)
+        if output is not None:
+            save_figure(figure, Path(output))
+            return warnings
+        for warning in warnings:
+            warn(warning, stacklevel=2)
+        return figure
 
     def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
         """Run one query. It cannot change the archive or read outside it."""
@@ -402,12 +418,13 @@ class Archive:
         parameters: Mapping[str, object] | None = None,
         output: File | None = None,
         charts: bool = False,
+        neighbors: bool = True,
     ) -> Document:
         """Run a report by name or from a .sql `Path`, and write it as HTML, CSV or XLSX."""
-        from cytoarchive.reports.running import Order, report
+        from cytoarchive.reports.running import ReportRequest, report
 
-        order = Order(name, case, where, dict(parameters or {}), charts)
-        return report(self._store(), order, Path(output) if output else None)
+        request = ReportRequest(name, case, where, dict(parameters or {}), charts, neighbors)
+        return report(self._store(), request, Path(output) if output else None)
 
     def dots(self, sample_id: str, *, population: str = "all") -> Dots:
         """Up to 20,000 of a sample's events on the common scale, and some of each population."""
@@ -504,15 +521,18 @@ class Gates(_CommandGroup):
         splits: int = 10,
         replicates: str = "case_id",
         by_class: bool = False,
-        plot: File | None = None,
+        plot: File | bool | None = None,
     ) -> GateEvaluation:
         """Hold out each patient in turn, or else the samples that `test` selects."""
         from cytoarchive.populations.evaluation import GateEvaluator
         from cytoarchive.populations.gates import TrainingRequest
 
         request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
-        trial = GateEvaluator(test, splits, replicates, by_class, Path(plot) if plot else None)
-        return trial.run(self._store(), request, self._progress)
+        trial = GateEvaluator(test, splits, replicates, by_class, bool(plot))
+        evaluation = trial.run(self._store(), request, self._progress)
+        if not plot or evaluation.figure is None:
+            return evaluation
+        return replace(evaluation, figure=_kept_or_saved(evaluation.figure, plot))
 
     def export(self, name: str, file: File) -> None:
         from cytoarchive.populations.gates import export
@@ -560,7 +580,15 @@ class Classifiers(_CommandGroup):
         """The kept columns, thresholds and masks; for a case, which positions agree."""
         from cytoarchive.classify.patterns import show
 
-        return show(self._store(), name, case, Path(picture) if picture else None)
+        if picture:
+            _kept_or_saved(self.plot(name, case=case), picture)
+        return show(self._store(), name, case)
+
+    def plot(self, name: str, *, case: str | None = None) -> Figure:
+        """Return the picture that `show` writes, as a Matplotlib figure."""
+        from cytoarchive.classify.patterns import figure
+
+        return figure(self._store(), name, case)
 
     def export(self, name: str, file: File) -> None:
         from cytoarchive.classify.patterns import export
@@ -613,6 +641,16 @@ class BatchEffects(_CommandGroup):
         from cytoarchive.index.batches import correct_for
 
         return correct_for(self._store(), None, None, self._progress)
+
+
+def _kept_or_saved(figure: Figure, plot: File | bool) -> Figure | None:
+    """Write the figure if `plot` names a file. Otherwise return it, for the result to hold."""
+    if isinstance(plot, bool):
+        return figure
+    from cytoarchive.plots.figures import save_figure
+
+    save_figure(figure, Path(plot))
+    return None
 
 
 def _flat(arguments: Sequence[Any]) -> list[Any]:

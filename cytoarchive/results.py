@@ -1,9 +1,14 @@
 """What the archive's methods return, where that is not a table."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cytoarchive.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+else:
+    Figure = Any  # Matplotlib is slow to import, and most results have no figure.
 
 DEFAULT_PATIENTS = "no patient_id was given for some cases, so each counts as another patient"
 NO_CLOSE_MATCH = "no close match"
@@ -99,6 +104,7 @@ class Matches:
     populations: list[dict[str, Any]] = field(default_factory=list)  # as in `populations`
     calls: list[dict[str, Any]] = field(default_factory=list)  # of each CLASSIF1 classifier
     dots: dict[str, Any] = field(default_factory=dict)  # each tube's events, if they were asked for
+    figure: Figure | None = None  # with `plot=True`
 
 
 @dataclass(frozen=True)
@@ -198,6 +204,7 @@ class GateEvaluation:
     summary: list[dict[str, Any]]
     replicates: list[dict[str, Any]]
     warnings: list[str]
+    figure: Figure | None = None  # with `plot=True`
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, reading, unknown
 from cytoarchive.methods.classif1.classifier import Classifier, compare_classifiers
 from cytoarchive.methods.classif1.triple_matrix import MISSING, SYMBOLS, matches
-from cytoarchive.results import Comparison
+from cytoarchive.results import Comparison, Figure
 from cytoarchive.store.calls import feature_matrix, named, read_classifier
 from cytoarchive.store.sql import column, literal, quoted
 from cytoarchive.store.store import Store
 
 
-def show(store: Store, name: str, case: str | None, picture: Path | None) -> list[dict[str, Any]]:
-    """A row for each position; for a case, with its value, sign and the masks that it matches."""
+def _with_cases(
+    store: Store, name: str, case: str | None
+) -> tuple[str, Classifier, dict[str, str | None], NDArray]:
+    """Return a classifier's name, the classifier, each case's label, and each case's features."""
     with store.reading() as db:
         name, classifier = named(db, name)
         [label] = column(db, f"SELECT label FROM stored.classifiers WHERE name = {literal(name)}")
@@ -27,7 +30,12 @@ def show(store: Store, name: str, case: str | None, picture: Path | None) -> lis
         )
         if case is not None and case not in cases:
             raise unknown("case", case, cases)
-        values = feature_matrix(db, list(cases), classifier.features)
+        return name, classifier, cases, feature_matrix(db, list(cases), classifier.features)
+
+
+def show(store: Store, name: str, case: str | None) -> list[dict[str, Any]]:
+    """A row for each position; for a case, with its value, sign and the masks that it matches."""
+    _, classifier, cases, values = _with_cases(store, name, case)
     signs = classifier.signs(values)
     rows: list[dict[str, Any]] = [
         {"feature": p.feature, "percentiles": f"{p.percentile:g}/{100 - p.percentile:g}"}
@@ -46,12 +54,19 @@ def show(store: Store, name: str, case: str | None, picture: Path | None) -> lis
         ):
             row |= {"value": None if sign == MISSING else value, "sign": SYMBOLS[sign]}
             row["agrees_with"] = ", ".join(np.array(classifier.classes)[own]) or None
-    if picture:
-        from cytoarchive.plots.triple_matrix import draw_triple_matrix
-
-        own_row = None if at is None else (f"case {case}", signs[at])
-        draw_triple_matrix(picture, name, classifier, signs, list(cases.values()), own_row)
     return rows
+
+
+def figure(store: Store, name: str, case: str | None) -> Figure:
+    """Plot a classifier's masks beside the signs of the archive's cases, and of `case`."""
+    from cytoarchive.plots.triple_matrix import triple_matrix_figure
+
+    name, classifier, cases, values = _with_cases(store, name, case)
+    signs = classifier.signs(values)
+    marked = None if case is None else (f"case {case}", signs[list(cases).index(case)])
+    return triple_matrix_figure(
+        name, classifier, signs=signs, labels=list(cases.values()), case=marked
+    )
 
 
 def export(store: Store, name: str, path: Path) -> None:

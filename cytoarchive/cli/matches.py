@@ -7,6 +7,7 @@ from typing import Any
 from cytoarchive.cli.options import Format
 from cytoarchive.cli.output import CONTROL, show_records, show_rows, warn
 from cytoarchive.formats.rows import to_json
+from cytoarchive.reports.matches import matches_as_dict
 from cytoarchive.results import NO_CLOSE_MATCH, Evaluation, Matches, Neighbor
 
 REPORTED = "population count denominator percent ci_low ci_high lod_pct mrd_status"
@@ -17,7 +18,7 @@ LEAST_SHOWN = 0.005  # probability
 def show_matches(matches: Matches, format: Format, explained: int) -> None:
     warn(matches.warnings)
     if format is Format.json:
-        print(to_json(asdict(matches), indent=2))
+        print(to_json(matches_as_dict(matches), indent=2))
         return
     show_records([_row(matches, neighbor, format) for neighbor in matches.neighbors], format)
     if format is Format.csv:

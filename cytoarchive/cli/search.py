@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 from cytoarchive.cli import options as o
 from cytoarchive.cli.matches import show_evaluation, show_matches
@@ -177,10 +177,8 @@ def map(
     ] = None,
 ) -> None:
     """Draw the FINE map, where alike samples lie together."""
-    archive = o.archive(folder)
-    warn(
-        archive.map(
-            output, color=color, population=population, panel=panel, where=where, place=place or ()
-        )
+    warnings = o.archive(folder).map(
+        output, color=color, population=population, panel=panel, where=where, place=place or ()
     )
+    warn(cast(list[str], warnings))
     print(output)

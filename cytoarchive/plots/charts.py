@@ -1,111 +1,176 @@
-"""The chart of a report's section: `bar` or `line`, then `x=`, `y=`, `by=` and `log`."""
+"""Draw a table as a bar chart or a line chart, for a report."""
 
-import textwrap
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from cytoarchive.errors import InputError, one_of
-from cytoarchive.plots.figures import COLORS, SHAPES, as_data_url
-from cytoarchive.reports.document import Section
+from cytoarchive.plots.colors import BLUE, group_symbol
+from cytoarchive.plots.figures import new_figure, remove_frame, shortened
 
-MOST_SERIES = 14
-MOST_BARS = 30
-MOST_PANELS = 12
-Point = tuple[Any, float, str]  # x, y and its series
+MAX_SERIES = 14
+MAX_BARS = 30
+MAX_PANELS = 12
+MAX_LABEL_LENGTH = 36
 
 
-def chart_of(section: Section) -> str | None:
-    """With `each=`, there is a panel for each value of that column."""
-    kind, *words = (section.chart or "").split() or [""]
-    draw = CHARTS[one_of("chart", kind, CHARTS)]
-    pairs = (word.split("=", 1) for word in words if "=" in word)
-    names = {role: one_of("column", name, section.columns) for role, name in pairs}
-    if not {"x", "y"} <= set(names):
-        raise InputError("a chart needs x= and y=")
-    panels: dict[str, list[Point]] = {}
-    for row in section.records():
-        x, y, by, each = (row.get(names.get(role, "")) for role in ("x", "y", "by", "each"))
-        if not isinstance(y, int | float | Decimal | None):
-            raise InputError(f"the chart's {names['y']} is not a number")
-        if x is not None and y is not None and np.isfinite(float(y)):
-            panels.setdefault(str(each or ""), []).append((x, float(y), str(by or "")))
+@dataclass(frozen=True)
+class Chart:
+    """Which columns of a table are drawn, and how."""
+
+    kind: str  # This is `bar` or `line`.
+    x: str
+    y: str
+    by: str | None = None  # Each value of this column gets a line.
+    each: str | None = None  # Each value of this column gets a panel.
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class ChartPoint:
+    x: Any
+    y: float
+    series: str
+
+
+def parse_chart(text: str, columns: Sequence[str]) -> Chart:
+    """Read a description such as `line x=day y=percent by=patient_id log`."""
+    kind, *words = text.split() or [""]
+    kind = one_of("chart", kind, ("bar", "line"))
+    assignments = (word.split("=", 1) for word in words if "=" in word)
+    named = {role: one_of("column", name, columns) for role, name in assignments}
+    if "x" not in named or "y" not in named:
+        raise InputError(f"the chart '{text}' must name two columns, as x=COLUMN y=COLUMN")
+    return Chart(
+        kind, named["x"], named["y"], by=named.get("by"), each=named.get("each"), log="log" in words
+    )
+
+
+def chart_figure(chart: Chart, rows: Iterable[Mapping[str, Any]]) -> Figure | None:
+    """Draw the rows that have both an x and a finite y. Return None if there are none."""
+    panels = _points_by_panel(chart, rows)
     if not panels:
         return None
-    shown = list(panels.items())[:MOST_PANELS]
-    across = min(len(shown), 2)
-    down = -(-len(shown) // across)
-
-    counts = Counter(by for _, points in shown for _, _, by in points)
-    series = sorted(by for by, _ in counts.most_common(MOST_SERIES))
-
-    def plot(figure: Figure) -> None:
-        lines: dict[str, Any] = {}
-        for n, (title, points) in enumerate(shown, 1):
-            draw(axes := figure.add_subplot(down, across, n), points, series, "log" in words)
-            lines |= {str(line.get_label()): line for line in axes.lines}
-            axes.set(
-                xlabel=names["y" if kind == "bar" else "x"], ylabel=names["y"] * (kind != "bar")
-            )
+    shown = dict(list(panels.items())[:MAX_PANELS])
+    n_columns = min(len(shown), 2)
+    n_rows = math.ceil(len(shown) / n_columns)
+    counts = Counter(point.series for points in shown.values() for point in points)
+    series = sorted(name for name, _ in counts.most_common(MAX_SERIES))
+    n_bars = min(max(len({point.x for point in points}) for points in shown.values()), MAX_BARS)
+    panel_height = 1 + 0.26 * n_bars if chart.kind == "bar" else 2.5
+    with new_figure(9, n_rows * panel_height + 0.4) as figure:
+        for n, (title, points) in enumerate(shown.items(), 1):
+            axes = figure.add_subplot(n_rows, n_columns, n)
+            if chart.kind == "bar":
+                _plot_bars(axes, chart, points)
+            else:
+                _plot_lines(axes, chart, points, series)
             axes.set_title(_short(title), loc="left", fontsize=10)
-            axes.spines[["top", "right"]].set_visible(False)
-        if any(series) and lines:
-            left = f"{len(series)} of {len(counts)}" if len(counts) > len(series) else None
-            labels = sorted(lines)
-            style: dict[str, Any] = {"ncols": 4, "fontsize": 8, "frameon": False, "title": left}
-            style["loc"] = "outside lower left"
-            figure.legend([lines[own] for own in labels], labels, **style)
+            remove_frame(axes)
+        if chart.kind == "line" and any(series):
+            _add_legend(figure, series, n_series=len(counts))
         if len(panels) > len(shown):
             figure.suptitle(f"The first {len(shown)} of {len(panels)}", fontsize=9)
-
-    bars = min(max(len({x for x, _, _ in points}) for _, points in shown), MOST_BARS)
-    return as_data_url(plot, 9, down * (1 + 0.26 * bars if kind == "bar" else 2.5) + 0.4)
+    return figure
 
 
-def _bar(axes: Axes, points: Sequence[Point], series: list[str], log: bool) -> None:
-    shown = points[:MOST_BARS]
-    bars = axes.barh(range(len(shown)), [y for _, y, _ in shown], color=COLORS[0], log=log)
+def _points_by_panel(
+    chart: Chart, rows: Iterable[Mapping[str, Any]]
+) -> dict[str, list[ChartPoint]]:
+    panels: dict[str, list[ChartPoint]] = {}
+    for row in rows:
+        x, y = row[chart.x], row[chart.y]
+        if not isinstance(y, int | float | Decimal | None):
+            raise InputError(f"the chart's y column, {chart.y}, must hold numbers")
+        if x is not None and y is not None and math.isfinite(y):
+            point = ChartPoint(x, float(y), series=_text(row, chart.by))
+            panels.setdefault(_text(row, chart.each), []).append(point)
+    return panels
+
+
+def _plot_bars(axes: Axes, chart: Chart, points: Sequence[ChartPoint]) -> None:
+    shown = points[:MAX_BARS]
+    bars = axes.barh(range(len(shown)), [point.y for point in shown], color=BLUE, log=chart.log)
     axes.bar_label(bars, fmt="%.4g", padding=3, fontsize=8)
-    axes.set_yticks(range(len(shown)), [_short(x) for x, _, _ in shown])
-    axes.set(ylim=(len(shown) - 0.4, -0.6))
+    axes.set_yticks(range(len(shown)), [_short(point.x) for point in shown])
+    axes.set(xlabel=chart.y, ylim=(len(shown) - 0.4, -0.6))
     axes.margins(x=0.1)
+    if chart.log:
+        _label_with_plain_numbers(axes.xaxis)
 
 
-def _line(axes: Axes, points: Sequence[Point], series: list[str], log: bool) -> None:
-    with suppress(ValueError, TypeError):  # text that is all dates is spaced as dates
-        points = [(date.fromisoformat(x), y, name) for x, y, name in points]
-    ordered = all(isinstance(x, int | float | Decimal | date) for x, _, _ in points)
-    for n, name in enumerate(series):
-        own = [(x if ordered else _short(x), y) for x, y, by in points if by == name]
-        if not own:
-            continue
-        xs, ys = zip(*own, strict=True)
-        style = {"color": COLORS[n % len(COLORS)], "marker": SHAPES[n % len(SHAPES)]}
-        axes.plot(xs, ys, **style, markersize=4, linewidth=1.2, label=f" {_short(name)}")  # type: ignore[arg-type]
-    if isinstance(points[0][0], date):
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
+def _plot_lines(
+    axes: Axes, chart: Chart, points: Sequence[ChartPoint], series: Sequence[str]
+) -> None:
+    points = _with_plottable_x(points)
+    for position, name in enumerate(series):
+        if line := [point for point in points if point.series == name]:
+            axes.plot(
+                [point.x for point in line],
+                [point.y for point in line],
+                markersize=4,
+                linewidth=1.2,
+                **group_symbol(position).matplotlib_style,
+            )
+    if isinstance(points[0].x, date):
+        locator = AutoDateLocator(minticks=2, maxticks=5)
+        axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    if log:  # linear near zero, so that a negative result is drawn too
+    heights = [point.y for point in points]
+    if chart.log:
+        # The scale is linear near zero, so that a result of 0% is drawn too.
         axes.set_yscale("symlog", linthresh=0.01, linscale=0.4)
-        axes.set_ylim(-0.002, 2 * max(0.05, *(y for _, y, _ in points)))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.yaxis.set_minor_formatter(NullFormatter())
-    elif min(y for _, y, _ in points) >= 0:
-        axes.set_ylim(0, 1.1 * max(y for _, y, _ in points) or 1)
+        axes.set_ylim(-0.002, 2 * max(0.05, *heights))
+        _label_with_plain_numbers(axes.yaxis)
+    elif min(heights) >= 0:
+        axes.set_ylim(0, 1.1 * max(heights) or 1)
+    axes.set(xlabel=chart.x, ylabel=chart.y)
     axes.grid(axis="y", color="#E4E7EB")
 
 
+def _with_plottable_x(points: Sequence[ChartPoint]) -> Sequence[ChartPoint]:
+    """Keep numbers and dates, read text as dates if all of it is dates, or else make labels."""
+    if all(isinstance(point.x, int | float | Decimal | date) for point in points):
+        return points
+    with suppress(ValueError, TypeError):
+        return [replace(point, x=date.fromisoformat(point.x)) for point in points]
+    return [replace(point, x=_short(point.x)) for point in points]
+
+
+def _add_legend(figure: Figure, series: Sequence[str], n_series: int) -> None:
+    symbols = map(group_symbol, range(len(series)))
+    figure.legend(
+        [Line2D([], [], markersize=4, **symbol.matplotlib_style) for symbol in symbols],
+        [_short(name) for name in series],
+        title=f"{len(series)} of {n_series}" if n_series > len(series) else None,
+        loc="outside lower left",
+        ncols=4,
+        fontsize=8,
+        frameon=False,
+    )
+
+
+def _label_with_plain_numbers(axis: Axis) -> None:
+    """Replace a logarithmic axis's labels, which are formulas, since formulas are turned off."""
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _text(row: Mapping[str, Any], column: str | None) -> str:
+    return "" if column is None or row[column] is None else str(row[column])
+
+
 def _short(value: object) -> str:
-    return textwrap.fill(str(value), 36, max_lines=1, placeholder="…")
-
-
-CHARTS = {"bar": _bar, "line": _line}
+    return shortened(value, MAX_LABEL_LENGTH)

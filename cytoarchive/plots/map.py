@@ -1,78 +1,86 @@
 """Draw the FINE map."""
 
+import math
 import textwrap
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections import defaultdict
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from cytoarchive.errors import listed
-from cytoarchive.plots.figures import COLORS, GREY, SHAPES, figure_at
+from cytoarchive.plots.colors import Symbol
+from cytoarchive.plots.figures import new_figure, remove_frame, shortened
+from cytoarchive.plots.legends import UNGROUPED, color_points
 
-MOST_GROUPS = 14
-MOST_PANELS = 6
+MAX_INDEXES = 6
 
 Point = dict[str, Any]
 
 
-def draw_map(path: Path, indexes: list[list[Point]], color: str, new: list[Point]) -> list[str]:
-    """One plot for each of the largest indexes, and those of `new` first. Returns any warnings."""
-    wanted = {point["index_id"] for point in new}
-    indexes = sorted(indexes, key=lambda points: points[0]["index_id"] not in wanted)
-    shown = indexes[:MOST_PANELS]
-    across = min(len(shown), 2)
-    down = -(-len(shown) // across)
-    with figure_at(path, 8 * across, 5.8 * down) as figure:
+def map_figure(indexes: list[list[Point]], color: str, new: list[Point]) -> Figure:
+    """Plot the samples of each index, coloured by the column `color`, with `new` files as stars."""
+    shown = _in_plot_order(indexes, new)[:MAX_INDEXES]
+    n_columns = min(len(shown), 2)
+    n_rows = math.ceil(len(shown) / n_columns)
+    with new_figure(8 * n_columns, 5.8 * n_rows) as figure:
         for n, points in enumerate(shown, 1):
-            _plot(axes := figure.add_subplot(down, across, n), points, color)
-            for own in (own for own in new if own["index_id"] == points[0]["index_id"]):
-                axes.scatter(own["x"], own["y"], 260, "gold", marker="*", edgecolors="black")
-                axes.annotate(own["name"], (own["x"], own["y"]), (9, 6), textcoords="offset points")
-    left = [points[0]["panel_id"] for points in indexes[MOST_PANELS:]]
-    return (
-        [f"smaller panels were left out ({listed(left)}); choose one with --panel"] if left else []
+            axes = figure.add_subplot(n_rows, n_columns, n)
+            _plot_index(axes, points, color)
+            for point in new:
+                if point["index_id"] == points[0]["index_id"]:
+                    _mark_new_file(axes, point)
+    return figure
+
+
+def map_warnings(indexes: list[list[Point]], new: list[Point]) -> list[str]:
+    """Name the panels that `map_figure` has no room for."""
+    left_out = [points[0]["panel_id"] for points in _in_plot_order(indexes, new)[MAX_INDEXES:]]
+    if not left_out:
+        return []
+    return [f"smaller panels were left out ({listed(left_out)}); choose one with --panel"]
+
+
+def _in_plot_order(indexes: list[list[Point]], new: list[Point]) -> list[list[Point]]:
+    """Move the indexes that have a new file to the front."""
+    with_new_files = {point["index_id"] for point in new}
+    return sorted(indexes, key=lambda points: points[0]["index_id"] not in with_new_files)
+
+
+def _plot_index(axes: Axes, points: list[Point], column: str) -> None:
+    coloring = color_points([point["value"] for point in points], column)
+    # A colour scale has up to 256 symbols, so all points of one shape are drawn in one call.
+    layers: dict[tuple[bool, str], list[tuple[Point, Symbol]]] = defaultdict(list)
+    for point, symbol in zip(points, coloring.symbols, strict=True):
+        layers[symbol == UNGROUPED, symbol.matplotlib_style["marker"]].append((point, symbol))
+    for (ungrouped, marker), layer in layers.items():
+        axes.scatter(
+            [point["x"] for point, _ in layer],
+            [point["y"] for point, _ in layer],
+            s=max(4, min(46, 9000 / len(points))),
+            c=[symbol.color for _, symbol in layer],
+            marker=marker,
+            linewidths=0.4,
+            edgecolors="white",
+            zorder=0 if ungrouped else 1,
+        )
+    legend = coloring.legend
+    axes.legend(
+        [Line2D([], [], linestyle="", **entry.symbol.matplotlib_style) for entry in legend],
+        [textwrap.fill(entry.label, 40, max_lines=2, placeholder="…") for entry in legend],
+        title=column,
+        frameon=False,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
     )
-
-
-def _plot(axes: Axes, points: list[Point], color: str) -> None:
-    size = max(4, min(46, 9000 / len(points)))
-    style: dict[str, Any] = {"s": size, "linewidths": 0.4, "edgecolors": "white"}
-
-    def scatter(some: Sequence[Point], **more: Any) -> Any:
-        return axes.scatter([p["x"] for p in some], [p["y"] for p in some], **style | more)
-
-    known = [point for point in points if point["value"] is not None]
-    counts = Counter(str(point["value"]) for point in known)
-    if (
-        len(counts) > len(COLORS)
-        and isinstance(known[0]["value"], int | float)
-        and color != "cluster"
-    ):
-        drawn = scatter(known, c=[point["value"] for point in known], cmap="viridis")
-        axes.figure.colorbar(drawn, label=color, shrink=0.7)
-        groups = []
-    else:
-        groups = [name for name, _ in counts.most_common(MOST_GROUPS)]
-        known = [point for point in known if str(point["value"]) in groups]
-    handles, labels = [], []
-    for i, name in enumerate(groups):
-        some = [point for point in known if str(point["value"]) == name]
-        handles.append(scatter(some, color=COLORS[i % len(COLORS)], marker=SHAPES[i % len(SHAPES)]))
-        labels.append(f"{textwrap.shorten(name, 40, placeholder='…')} ({len(some)})")
-    drawn_ids = {point["sample_id"] for point in known}
-    if rest := [point for point in points if point["sample_id"] not in drawn_ids]:
-        handles.append(scatter(rest, color=GREY, zorder=0))
-        labels.append(
-            f"{'other or ' if len(counts) > len(groups) > 0 else ''}not given ({len(rest)})"
-        )
-    if handles:
-        axes.legend(
-            handles, labels, title=color, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
-        )
-    markers = textwrap.shorten(" ".join(points[0]["markers"]), 80, placeholder=" …")
+    markers = shortened(" ".join(points[0]["markers"]), 80)
     axes.set_title(f"FINE map of {len(points):,} samples\n{markers}", loc="left")
     axes.set(xlabel="MDS 1 (Fisher distance)", ylabel="MDS 2 (Fisher distance)")
     axes.set_aspect("equal", "datalim")
-    axes.spines[["top", "right"]].set_visible(False)
+    remove_frame(axes)
+
+
+def _mark_new_file(axes: Axes, point: Point) -> None:
+    axes.scatter(point["x"], point["y"], s=260, c="gold", marker="*", edgecolors="black")
+    axes.annotate(point["name"], (point["x"], point["y"]), (9, 6), textcoords="offset points")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from math import comb
-from pathlib import Path
 from statistics import stdev
 from typing import Any
 
@@ -20,7 +19,7 @@ from cytoarchive.populations.gates import TrainingRequest, patient_warnings
 from cytoarchive.populations.training import GateTrainer, LabelledSample
 from cytoarchive.preprocess.archived import ArchivedSample
 from cytoarchive.progress import Progress
-from cytoarchive.results import GateEvaluation
+from cytoarchive.results import Figure, GateEvaluation
 from cytoarchive.store.definitions import load_definitions
 from cytoarchive.store.selection import Selection
 from cytoarchive.store.sql import quoted, sql_list, types
@@ -65,7 +64,7 @@ class GateEvaluator:
     splits: int
     replicates: str
     by_class: bool
-    plot: Path | None
+    plot: bool
 
     def run(self, store: Store, request: TrainingRequest, progress: Progress) -> GateEvaluation:
         course, samples = request.course(store)
@@ -85,13 +84,10 @@ class GateEvaluator:
             progress("Training and testing", 1, 1)
         verdicts = [verdict for result in results[: len(held_out)] for verdict in result]
         verdicts.sort(key=lambda verdict: verdict.sample.sample_id)
-        if self.plot:
-            from cytoarchive.plots.disagreement import draw_disagreement
-
-            warnings += draw_disagreement(self.plot, verdicts)
+        figure = _disagreement_figure(verdicts, warnings) if self.plot else None
         rows = [row for verdict in verdicts for row in verdict.rows(self.by_class)]
         summary = _summary(verdicts, results[len(held_out) :])
-        return GateEvaluation(rows, summary, _precision(verdicts, groups), warnings)
+        return GateEvaluation(rows, summary, _precision(verdicts, groups), warnings, figure)
 
     def _held_out(
         self, store: Store, samples: list[ArchivedSample], warnings: list[str]
@@ -126,6 +122,25 @@ class GateEvaluator:
             query = f"""SELECT sample_id, {quoted(self.replicates)}::VARCHAR
                 FROM cohort WHERE sample_id IN {ids}"""
             return dict(db.execute(query).fetchall())
+
+
+def _disagreement_figure(verdicts: list[Verdict], warnings: list[str]) -> Figure:
+    from cytoarchive.plots import disagreement
+
+    samples = [
+        disagreement.CalledEvents(
+            sample_id=verdict.sample.sample_id,
+            f1=verdict.rows(by_class=False)[0]["f1"],
+            channels=verdict.channels,
+            events=verdict.shown[:, :-2],
+            labelled=verdict.shown[:, -2],
+            called=verdict.shown[:, -1],
+            has_classes=bool(verdict.classes),
+        )
+        for verdict in verdicts
+    ]
+    warnings += disagreement.disagreement_warnings(samples)
+    return disagreement.disagreement_figure(samples)
 
 
 def _tested(

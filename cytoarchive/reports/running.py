@@ -1,6 +1,6 @@
-"""Run a report's queries on one state of the archive."""
+"""Find a report, run its queries on one state of the archive, and write the result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -13,75 +13,80 @@ from cytoarchive.reports.document import Document, Section, parse_report
 from cytoarchive.reports.writing import WRITERS, provenance
 from cytoarchive.store import audit
 from cytoarchive.store.query import bounded, run, selected
-from cytoarchive.store.sandbox import sandbox
-from cytoarchive.store.sql import SCHEMA, column, literal, records, sql_list
+from cytoarchive.store.reporting import ArchiveState, archive_state, case_ids, model_versions
+from cytoarchive.store.sandbox import Selected, sandbox
+from cytoarchive.store.sql import SCHEMA, literal
 from cytoarchive.store.store import Store
 
-DEFAULT, OF_A_CASE = "summary", "case"
-STATE = f"""
-    SELECT
-        (SELECT max(version) FROM stored.migrations) AS "archive format",
-        (SELECT count(*) FROM stored.cases) AS cases,
-        (SELECT count(*) FROM stored.samples) AS samples,
-        count(*) AS "changes logged",
-        max(logged_at) AS "last change (UTC)"
-    FROM stored.audit WHERE action NOT IN {sql_list(audit.EXPORTS)}
-"""
-MODELS = """
-    SELECT 'gate' AS kind, name, version::VARCHAR AS version FROM stored.gates
-    UNION ALL SELECT 'classifier', name, version::VARCHAR FROM stored.classifiers
-    UNION ALL SELECT 'index', index_id, version FROM stored.indexes ORDER BY 1, 2
-"""
+SHIPPED_REPORTS = SCHEMA / "reports"
+CASE_REPORT = SHIPPED_REPORTS / "case.sql"
 
 
 @dataclass(frozen=True)
-class Order:
-    name: str | PathLike[str] | None  # only a path is ever read as one
-    case: str | None
-    where: str | None
-    parameters: dict[str, object]
-    charts: bool  # even if it is not written as HTML
+class ReportRequest:
+    name: str | PathLike[str] | None = None  # A string is always a report's name, never a path.
+    case: str | None = None
+    where: str | None = None
+    parameters: dict[str, object] = field(default_factory=dict)
+    charts: bool = False  # Draw the charts even if the output is not HTML.
+    neighbors: bool = True  # Search for the nearest cases, in a case's report.
 
 
 def listing(store: Store) -> list[dict[str, Any]]:
+    """Return the name, title, note and parameters of each report."""
     rows = []
-    for name, path in _files(store).items():
+    for name, path in _report_files(store).items():
         try:
-            plan = _read(path)
-        except InputError as error:  # one broken file must not hide the others
-            plan = Document(name, str(error), {}, [])
+            document = _read(path)
+        except InputError as error:  # One broken file must not hide the other reports.
+            document = Document(name, note=str(error), parameters={}, sections=[])
         rows.append(
-            {"name": name, "title": plan.title, "note": plan.note, "parameters": plan.parameters}
+            {
+                "name": name,
+                "title": document.title,
+                "note": document.note,
+                "parameters": document.parameters,
+            }
         )
     return rows
 
 
-def report(store: Store, order: Order, output: Path | None) -> Document:
-    kind = output.suffix.lower()[1:] if output else None
-    if output and kind not in WRITERS:
-        raise InputError(f"{output}: a report is written as {listed(f'.{k}' for k in WRITERS)}")
-    if isinstance(order.name, PathLike):
-        path = Path(order.name)
-    else:
-        files, name = _files(store), order.name or (DEFAULT if order.case is None else OF_A_CASE)
-        path = files[one_of("report", name, files)]
-    document = _filled(store, _read(path), order)
-    if path == SCHEMA / "reports" / f"{OF_A_CASE}.sql":
-        from cytoarchive.reports.case import with_events
+def report(store: Store, request: ReportRequest, output: Path | None = None) -> Document:
+    """Run a report. With `output`, also write it to that file, and log this."""
+    file_type = output.suffix.lower().removeprefix(".") if output else ""
+    if output and file_type not in WRITERS:
+        extensions = listed(f".{extension}" for extension in WRITERS)
+        raise InputError(f"{output}: the name of a report must end in one of {extensions}")
+    path = _find(store, request)
+    document = _run(store, _read(path), request)
+    if path == CASE_REPORT:
+        from cytoarchive.reports.case import complete_case_report
 
-        document = with_events(store, document, plotted=kind == "html")
-    if kind == "html" or order.charts:
-        document = replace(document, sections=[*map(_charted, document.sections)])
-    if output and kind:
-        content, given = WRITERS[kind](document), {"where": order.where, **document.parameters}
-        store.record("report", path.stem, f"{kind} {given}", order.case)
+        document = complete_case_report(
+            store, document, neighbors=request.neighbors, plots=file_type == "html"
+        )
+    if file_type == "html" or request.charts:
+        document = replace(document, sections=[*map(_with_chart, document.sections)])
+    if output:
+        content = WRITERS[file_type](document)
+        given = {"where": request.where, **document.parameters}
+        store.record("report", path.stem, f"{file_type} {given}", request.case)
         _write(output, content, document)
     return document
 
 
-def _files(store: Store) -> dict[str, Path]:
-    folders = SCHEMA / "reports", store.folder / "reports"
+def _report_files(store: Store) -> dict[str, Path]:
+    """Map names to files. A report in the archive replaces a shipped one of the same name."""
+    folders = SHIPPED_REPORTS, store.folder / "reports"
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.sql"))}
+
+
+def _find(store: Store, request: ReportRequest) -> Path:
+    if isinstance(request.name, PathLike):
+        return Path(request.name)
+    files = _report_files(store)
+    default = "summary" if request.case is None else CASE_REPORT.stem
+    return files[one_of("report", request.name or default, files)]
 
 
 def _read(path: Path) -> Document:
@@ -89,45 +94,80 @@ def _read(path: Path) -> Document:
         return parse_report(path.stem, read_whole(path).decode("utf-8-sig", errors="replace"))
 
 
-def _filled(store: Store, plan: Document, order: Order) -> Document:
-    given = {one_of("parameter", n, plan.parameters): v for n, v in order.parameters.items()}
-    only = None if order.where is None else selected(store, order.where)
+def _run(store: Store, document: Document, request: ReportRequest) -> Document:
+    """Return the document with the rows of each query, and the state of the archive."""
     with store.reading() as db:
-        state, models = records(db, STATE)[0], records(db, MODELS)
-        cases = [] if order.case is None else column(db, "SELECT case_id FROM stored.cases")
-    if order.case is not None:
-        if order.case not in cases:
-            raise unknown("case", order.case, cases)
-        if "case" not in plan.parameters:
-            raise InputError(f"the report '{plan.title}' is not about one case; use --where")
-        given["case"] = order.case
-        if only is not None:  # the condition is for the cases that it is compared with
-            only = [*only, *selected(store, f"case_id = {literal(order.case)}")]
-    values = plan.parameters | given
-    if missing := [name for name, value in values.items() if value is None]:
-        raise InputError(f"the report '{plan.title}' needs a value for {listed(missing)}")
+        state, models = archive_state(db), model_versions(db)
+        if request.case is not None and request.case not in (cases := case_ids(db)):
+            raise unknown("case", request.case, cases)
+    values = _parameter_values(document, request)
+    all_queries = " ".join(section.query for section in document.sections)
     sections = []
-    with sandbox(store, " ".join(section.query for section in plan.sections), only) as db:
-        for section in plan.sections:
-            names, found = run(
-                db, section.query, {n: values[n] for n in section.parameters} or None
+    with sandbox(store, all_queries, _visible_rows(store, request)) as db:
+        for section in document.sections:
+            used = {name: values[name] for name in section.parameters}
+            columns, rows = run(db, section.query, used or None)
+            sections.append(replace(section, columns=columns, rows=bounded(rows, store.limits)))
+    return replace(
+        document,
+        parameters=values,
+        sections=sections,
+        state=_describe_state(state, request.where),
+        models=[asdict(model) for model in models],
+    )
+
+
+def _parameter_values(document: Document, request: ReportRequest) -> dict[str, Any]:
+    values = dict(document.parameters)
+    for name, value in request.parameters.items():
+        values[one_of("parameter", name, document.parameters)] = value
+    if request.case is not None:
+        if "case" not in values:
+            raise InputError(
+                f"the report '{document.title}' is not about one case; select cases with --where"
             )
-            sections.append(replace(section, columns=names, rows=bounded(found, store.limits)))
-    made = {"made (UTC)": audit.now(), "cytoarchive": version("cytoarchive")}
-    state = made | state | {"selection": order.where}
-    return replace(plan, parameters=values, sections=sections, state=state, models=models)
+        values["case"] = request.case
+    if missing := [name for name, value in values.items() if value is None]:
+        raise InputError(f"the report '{document.title}' needs a value for {listed(missing)}")
+    return values
 
 
-def _charted(section: Section) -> Section:
+def _visible_rows(store: Store, request: ReportRequest) -> Selected | None:
+    """Return the rows of `cohort` that the queries may see, or None for all of them."""
+    if request.where is None:
+        return None
+    rows = selected(store, request.where)
+    if request.case is not None:
+        # The condition selects the cases to compare with, so it must not hide the case itself.
+        rows += selected(store, f"case_id = {literal(request.case)}")
+    return rows
+
+
+def _describe_state(state: ArchiveState, where: str | None) -> dict[str, Any]:
+    return {
+        "made (UTC)": audit.now(),
+        "cytoarchive": version("cytoarchive"),
+        "archive format": state.format,
+        "cases": state.n_cases,
+        "samples": state.n_samples,
+        "changes logged": state.n_changes,
+        "last change (UTC)": state.last_change,
+        "selection": where,
+    }
+
+
+def _with_chart(section: Section) -> Section:
     if not section.chart or not section.rows:
         return section
-    from cytoarchive.plots.charts import chart_of
+    from cytoarchive.plots.charts import chart_figure, parse_chart
+    from cytoarchive.plots.figures import as_data_url
 
-    return replace(section, picture=chart_of(section))
+    figure = chart_figure(parse_chart(section.chart, section.columns), section.records())
+    return replace(section, picture=as_data_url(figure) if figure else None)
 
 
 def _write(path: Path, content: bytes, document: Document) -> None:
-    """CSV has no room for the query and the archive's state, so they go beside it."""
+    """Write the file. CSV cannot hold the queries and the archive's state, so they go beside it."""
     with reading(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

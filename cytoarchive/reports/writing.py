@@ -9,86 +9,109 @@ from typing import Any
 
 from cytoarchive.errors import InputError
 from cytoarchive.formats.rows import to_json, write_csv
-from cytoarchive.reports.document import Document
+from cytoarchive.reports.document import Document, Section
 
-MOST_ROWS_SHOWN = 2000  # of one table in HTML
-WORKSHEET_ROWS = 2**20 - 1
-Table = tuple[list[str], Sequence[Sequence[Any]]]
+MAX_HTML_ROWS = 2000  # This limit is for each table.
+MAX_WORKSHEET_ROWS = 2**20 - 1  # Excel has 2**20 rows, and the header takes one.
+MAX_WORKSHEET_NAME = 31  # Excel allows no more characters.
+MAX_COLUMN_PIXELS = 400
 
 
 def as_html(document: Document) -> bytes:
     from jinja2 import Environment, PackageLoader
 
     templates = Environment(loader=PackageLoader("cytoarchive.reports"), autoescape=True)
-    templates.filters["cell"] = cell
+    templates.filters["cell"] = cell_text
     page = templates.get_template("report.html")
-    return page.render(report=document, about=about(document), most=MOST_ROWS_SHOWN).encode()
+    return page.render(report=document, about=about(document), max_rows=MAX_HTML_ROWS).encode()
 
 
 def as_csv(document: Document) -> bytes:
-    write_csv(text := io.StringIO(), *one_table(document))
+    text = io.StringIO()
+    write_csv(text, *one_table(document))
     return text.getvalue().encode()
 
 
 def as_xlsx(document: Document) -> bytes:
-    """A worksheet for each table, and one about the report."""
+    """Return a workbook with a worksheet for each table, and one that describes the report."""
     from xlsxwriter import Workbook
 
-    plain = dict.fromkeys(("strings_to_formulas", "strings_to_urls"), False)
+    tables = [section for section in document.sections if section.columns]
+    tables.append(
+        Section("About", note="", query="", columns=["about", "value"], rows=provenance(document))
+    )
+    file = io.BytesIO()
     options = {"in_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
-    tables = [(s.title, s.columns, s.rows) for s in document.sections if s.columns]
-    tables.append(("About", ["about", "value"], provenance(document)))
-    with Workbook(file := io.BytesIO(), plain | options) as book:
-        bold, day = book.add_format({"bold": True}), book.add_format({"num_format": "yyyy-mm-dd"})
-        for n, (title, columns, rows) in enumerate(tables, 1):
-            if len(rows) > WORKSHEET_ROWS:
-                raise InputError(f"a worksheet holds {WORKSHEET_ROWS:,} rows; write CSV")
-            sheet = book.add_worksheet(" ".join([str(n), *re.findall(r"\w+", title)])[:31])
-            sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
-            sheet.write_row(0, 0, columns, bold)
-            for i, row in enumerate(rows, 1):
-                for j, value in enumerate(row):
-                    if type(value) is date:
-                        sheet.write_datetime(i, j, value, day)
-                    else:
-                        number = isinstance(value, int | float | Decimal | None)
-                        sheet.write(i, j, value if number else cell(value))
-            sheet.freeze_panes(1, 0)
-            sheet.autofit(400)
+    with Workbook(file, options) as workbook:
+        for number, table in enumerate(tables, 1):
+            _add_worksheet(workbook, number, table)
     return file.getvalue()
 
 
-def one_table(document: Document) -> Table:
-    """Several tables go below each other, with each one's title in a first column."""
+def one_table(document: Document) -> tuple[list[str], Sequence[Sequence[Any]]]:
+    """Return columns and rows. Several tables are stacked, with their titles in a first column."""
     tables = [section for section in document.sections if section.columns]
     if len(tables) == 1:
         return tables[0].columns, tables[0].rows
-    names = [*dict.fromkeys(name for section in tables for name in section.columns)]
-    rows = [[s.title, *map(row.get, names)] for s in tables for row in s.records()]
-    return ["section", *names], rows
+    columns = list(dict.fromkeys(name for table in tables for name in table.columns))
+    rows = [[table.title, *map(row.get, columns)] for table in tables for row in table.records()]
+    return ["section", *columns], rows
 
 
 def about(document: Document) -> list[tuple[Any, ...]]:
-    """The archive's state, the parameters and the models' versions."""
-    return [
-        *document.state.items(),
-        *((f"${name}", value) for name, value in document.parameters.items()),
-        *((f"{m['kind']} {m['name']}", f"version {m['version']}") for m in document.models),
+    """List the archive's state, the parameters and the models' versions, as names and values."""
+    parameters = [(f"${name}", value) for name, value in document.parameters.items()]
+    models = [
+        (f"{model['kind']} {model['name']}", f"version {model['version']}")
+        for model in document.models
     ]
+    return [*document.state.items(), *parameters, *models]
 
 
 def provenance(document: Document) -> list[tuple[Any, ...]]:
-    queries = [(f"query: {s.title}", s.query) for s in document.sections if s.query]
+    """List all that says how a report was made: its title, warnings, `about` and queries."""
+    queries = [
+        (f"query: {section.title}", section.query) for section in document.sections if section.query
+    ]
     warnings = [("warning", warning) for warning in document.warnings]
     return [("report", document.title), *warnings, *about(document), *queries]
 
 
-def cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    if value is None:
+        return ""
     if isinstance(value, list):
-        return ", ".join(map(cell, value))
+        return ", ".join(map(cell_text, value))
+    if isinstance(value, dict):
+        return to_json(value)
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
-    return "" if value is None else to_json(value) if isinstance(value, dict) else str(value)
+    return str(value)
+
+
+def _add_worksheet(workbook: Any, number: int, table: Section) -> None:
+    if len(table.rows) > MAX_WORKSHEET_ROWS:
+        raise InputError(
+            f"the table '{table.title}' has more than the {MAX_WORKSHEET_ROWS:,} rows that a "
+            "worksheet can hold; write the report as CSV"
+        )
+    name = " ".join([str(number), *re.findall(r"\w+", table.title)])
+    sheet = workbook.add_worksheet(name[:MAX_WORKSHEET_NAME])
+    bold = workbook.add_format({"bold": True})
+    iso_date = workbook.add_format({"num_format": "yyyy-mm-dd"})
+    # Text goes through `write_string`, because `write` would turn some of it into formulas.
+    for column, heading in enumerate(table.columns):
+        sheet.write_string(0, column, heading, bold)
+    for row, values in enumerate(table.rows, 1):
+        for column, value in enumerate(values):
+            if type(value) is date:
+                sheet.write_datetime(row, column, value, iso_date)
+            elif isinstance(value, int | float | Decimal | None):
+                sheet.write(row, column, value)
+            else:
+                sheet.write_string(row, column, cell_text(value))
+    sheet.freeze_panes(1, 0)
+    sheet.autofit(MAX_COLUMN_PIXELS)
 
 
 WRITERS: dict[str, Callable[[Document], bytes]] = {"html": as_html, "csv": as_csv, "xlsx": as_xlsx}

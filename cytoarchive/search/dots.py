@@ -1,105 +1,79 @@
-"""Some of a sample's events on the common scale, for plotting."""
+"""Select some of a sample's events for plotting, and put them on the common scale."""
 
-from base64 import b64encode
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cytoarchive.errors import StoreError, unknown
-from cytoarchive.methods.cytometry.transforms import Scale
+from cytoarchive.errors import StoreError
+from cytoarchive.plots.dots import Axis, Dots
 from cytoarchive.preprocess.sample import PreprocessedSample
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.parquet import read_events
-from cytoarchive.store.sql import column, literal, records
+from cytoarchive.store.plotting import PlottedSample, sample_to_plot
 from cytoarchive.store.store import Store
 
-MOST = 20_000  # events
-OF_A_POPULATION = 3_000  # drawn apart, so that a small one is seen whole
+MAX_DOTS = 20_000
+# Each population is sampled separately, so that every event of a small one is plotted.
+MAX_POPULATION_DOTS = 3_000
 
 
-@dataclass(frozen=True)
-class Axis:
-    name: str  # its column in `events`
-    marker: str | None
-    scale: Scale
+def dots_of_tube(tube: PreprocessedSample, linear: NDArray) -> Dots:
+    """Select evenly from the events of a tube that is not archived, as channels by events."""
+    axes = [
+        Axis(name.column, name.compared_as, scale)
+        for name, scale in zip(tube.naming.names, tube.scales, strict=True)
+    ]
+    step = math.ceil(linear.shape[1] / MAX_DOTS)
+    return Dots(axes, _scaled(axes, linear[:, ::step]))
 
 
-@dataclass(frozen=True)
-class Dots:
-    axes: list[Axis]
-    values: NDArray  # axes by events
-    populations: dict[str, NDArray]  # each one's own draw, as axes by events
-    counts: dict[str, int]  # of each population's events, drawn or not
+def dots_of_sample(store: Store, sample_id: str, population: str = ALL) -> Dots:
+    """Select at random from an archived sample's events, and from each of its populations.
 
-    def position(self, name: str) -> int | None:
-        """Of a marker or a channel."""
-        called = ((axis.name.lower(), (axis.marker or "").lower()) for axis in self.axes)
-        return next((i for i, own in enumerate(called) if name.lower() in own), None)
-
-    def plain(self) -> dict[str, Any]:
-        """For a page: each axis with its ticks, and events as little-endian float32 in base64."""
-        axes = []
-        for axis, values in zip(self.axes, self.values, strict=True):
-            low, high = axis.scale.limits(values)
-            axes.append(
-                {"name": axis.name, "marker": axis.marker, "low": low, "high": high}
-                | {"ticks": [*axis.scale.ticks(low, high).items()]}
-            )
-        populations = {name: _packed(values) for name, values in self.populations.items()}
-        return {
-            "axes": axes,
-            "values": _packed(self.values),
-            "populations": populations,
-            "counts": self.counts,
-        }
-
-
-def dots_of_tube(tube: PreprocessedSample, linear: NDArray, most: int = MOST) -> Dots:
-    pairs = zip(tube.naming.names, tube.scales, strict=True)
-    axes = [Axis(name.column, name.compared_as, scale) for name, scale in pairs]
-    return Dots(axes, _scaled(axes, linear[:, :: -(-linear.shape[1] // most)]), {}, {})
-
-
-def dots_of_sample(store: Store, sample_id: str, population: str = ALL, most: int = MOST) -> Dots:
-    """`values` are of one population, if the sample has it."""
-    own = f"JOIN stored.samples USING (key) WHERE sample_id = {literal(sample_id)}"
+    The result's `values` come from `population`, or from all events if the sample does not have it.
+    """
     with store.reading() as db:
-        if not (sample := records(db, f"SELECT events_file, n_events FROM stored.derived {own}")):
-            raise unknown("sample", sample_id, column(db, "SELECT sample_id FROM stored.samples"))
-        channels = records(db, f"FROM stored.channels {own} ORDER BY position")
-        populations = records(db, f"FROM stored.populations {own} ORDER BY population")
-    axes = [Axis(c["name"], c["compared_as"], Scale(c["scale"], c["top"] or 1)) for c in channels]
-    shares = {p["population"]: OF_A_POPULATION / max(p["count"], 1) for p in populations}
-    shares[ALL] = most / max(sample[0]["n_events"], 1)
-    shown = next((name for name in shares if name.lower() == population.lower()), ALL)
-    drawn: dict[str, list[NDArray]] = {name: [np.empty((len(axes), 0), "f4")] for name in shares}
-    rng, path = np.random.default_rng(0), store.folder / sample[0]["events_file"]
-    try:
-        for table in read_events(path):
-            lots = rng.random(len(table))
-            linear = np.array([table[axis.name].to_numpy() for axis in axes])
-            drawn[ALL].append(linear[:, lots < shares[ALL]])
-            for row in populations:
-                inside = table[row["name"]].to_numpy() == (row["class"] or True)
-                name = row["population"]
-                drawn[name].append(linear[:, inside & (lots < shares[name])])
-    except (OSError, pa.ArrowException) as error:
-        raise StoreError(f"{path}: it cannot be read ({error}); `reindex` rebuilds it") from None
-    scaled = {name: _scaled(axes, np.hstack(parts)) for name, parts in drawn.items()}
+        sample = sample_to_plot(db, sample_id)
+    axes = [Axis(channel.name, channel.marker, channel.scale) for channel in sample.channels]
+    selected = _select_events(sample, _event_tables(store, sample))
+    scaled = {name: _scaled(axes, linear) for name, linear in selected.items()}
+    shown = next((name for name in scaled if name.lower() == population.lower()), ALL)
     return Dots(
         axes,
-        scaled[shown],
-        {name: own for name, own in scaled.items() if name != ALL},
-        {row["population"]: row["count"] for row in populations},
+        values=scaled[shown],
+        populations={name: values for name, values in scaled.items() if name != ALL},
+        counts={counted.name: counted.count for counted in sample.populations},
+        cleanup=frozenset(counted.name for counted in sample.populations if counted.by_rule),
     )
 
 
+def _event_tables(store: Store, sample: PlottedSample) -> Iterator[pa.Table]:
+    """Read a sample's events in parts, with a column for each channel and each gate."""
+    path = store.folder / sample.events_file
+    try:
+        yield from read_events(path)
+    except (OSError, pa.ArrowException) as error:
+        raise StoreError(f"{path}: it cannot be read ({error}); `reindex` rebuilds it") from None
+
+
+def _select_events(sample: PlottedSample, tables: Iterator[pa.Table]) -> dict[str, NDArray]:
+    """Return linear values, as channels by events, for all events and for each population."""
+    no_events = np.empty((len(sample.channels), 0), np.float32)
+    parts = {ALL: [no_events]} | {population.name: [no_events] for population in sample.populations}
+    rng = np.random.default_rng(0)
+    for table in tables:
+        chance = rng.random(len(table))
+        linear = np.array([table[channel.name].to_numpy() for channel in sample.channels])
+        parts[ALL].append(linear[:, chance < MAX_DOTS / max(sample.n_events, 1)])
+        for population in sample.populations:
+            inside = table[population.column].to_numpy() == population.member_value
+            chosen = chance < MAX_POPULATION_DOTS / max(population.count, 1)
+            parts[population.name].append(linear[:, inside & chosen])
+    return {name: np.hstack(arrays) for name, arrays in parts.items()}
+
+
 def _scaled(axes: list[Axis], linear: NDArray) -> NDArray:
-    return np.array([axis.scale(row) for axis, row in zip(axes, linear, strict=True)])
-
-
-def _packed(values: NDArray) -> str:
-    return b64encode(values.astype("<f4").tobytes()).decode()
+    return np.array([axis.scale(values) for axis, values in zip(axes, linear, strict=True)])

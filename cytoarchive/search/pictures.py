@@ -6,9 +6,10 @@ from typing import Any
 
 from cytoarchive.errors import InputError, one_of
 from cytoarchive.methods.fine.embedding import Map
-from cytoarchive.results import NO_CLOSE_MATCH
+from cytoarchive.plots.dots import Dots
+from cytoarchive.results import NO_CLOSE_MATCH, Figure
 from cytoarchive.search.arrival import Handling
-from cytoarchive.search.dots import Dots, dots_of_sample, dots_of_tube
+from cytoarchive.search.dots import dots_of_sample, dots_of_tube
 from cytoarchive.search.group import Group
 from cytoarchive.search.library import Library, library_of
 from cytoarchive.search.nearest import Options, Search, lookup
@@ -32,8 +33,8 @@ def with_dots(store: Store, search: Search, population: str) -> Search:
     return replace(search, matches=replace(search.matches, dots=dots))
 
 
-def plot_neighbors(store: Store, search: Search, population: str, path: Path) -> None:
-    from cytoarchive.plots.overlay import draw_overlays
+def neighbors_figure(store: Store, search: Search, population: str) -> Figure:
+    from cytoarchive.plots.overlay import overlay_figure
 
     ours = {probe.name: dots_of_probe(store, probe, population) for probe in search.probes}
     pairs = [
@@ -47,8 +48,8 @@ def plot_neighbors(store: Store, search: Search, population: str, path: Path) ->
         for tube in neighbor.tubes
     ]
     if not pairs:
-        raise InputError(f"{path}: there is no neighbour to plot")
-    draw_overlays(path, search.matches, pairs)
+        raise InputError("there is no neighbour to plot")
+    return overlay_figure(search.matches, pairs)
 
 
 def place(library: Library, probe: Probe) -> Point:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from cytoarchive.errors import CytoarchiveError
 from cytoarchive.formats.rows import write_csv
+from cytoarchive.reports.matches import matches_as_dict
 from cytoarchive.results import Found, Matches
 from cytoarchive.store.query import bounded
 from cytoarchive.store.sql import SCHEMA
@@ -90,7 +91,9 @@ def lookup(
     ]
     named = {uploads.shown(name): own for name, own in found.dots.items()}
     warnings = [*map(uploads.shown, found.warnings)]
-    return answer(asdict(replace(found, neighbors=neighbors, warnings=warnings, dots=named)))
+    return answer(
+        matches_as_dict(replace(found, neighbors=neighbors, warnings=warnings, dots=named))
+    )
 
 
 @router.get("/similar", response_model=Matches)
@@ -105,7 +108,7 @@ def similar(
 ) -> Response:
     """The nearest cases to an archived sample or case."""
     options: dict[str, Any] = {"where": where or None, "population": population, "exact": exact}
-    return answer(asdict(caller.archive().similar(id, case=case, k=k, **options)))
+    return answer(matches_as_dict(caller.archive().similar(id, case=case, k=k, **options)))
 
 
 @router.get("/find", response_model=Found)
