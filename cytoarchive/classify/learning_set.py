@@ -1,97 +1,99 @@
-"""The cases and columns that a classifier may learn from, and their folds."""
+"""Choose the cases and columns that a classifier learns from, and split the cases into folds."""
 
 from collections import Counter
 from dataclasses import dataclass
+from warnings import catch_warnings, filterwarnings
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.errors import InputError, listed, one_of
+from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.classif1.classifier import LEAST_REFERENCE
+from cytoarchive.store.cohort import case_labels
 from cytoarchive.store.query import selected
-from cytoarchive.store.sql import quoted, types
 from cytoarchive.store.store import Store
 
-FOLDS = 5
-LEAST_CASES = 3  # of a class
+FOLDS = 5  # as is usual, and the default in scikit-learn
+LEAST_CASES = 3  # A class with fewer cases is left out.
+MOST_CODES = 10  # A column with more distinct values than this, and than 2 a class, is no code.
+CASES_PER_CODE = 3  # A code is shared by at least this many cases of its class, on average.
 
 
 @dataclass(frozen=True)
 class LearningSet:
-    """Which cases are learned from, and which of them are the reference."""
+    """Which cases a classifier learns from, and which of them are the reference."""
 
-    label: str
-    reference: str
-    where: str | None
-    reference_where: str | None
+    label: str  # the column of `cases` that holds each case's class
+    reference: str  # the reference's value in that column
+    where: str | None  # a condition on all the cases
+    reference_where: str | None  # a further condition on the reference cases
 
     def cases(
         self, store: Store, warnings: list[str]
     ) -> tuple[list[str], list[tuple[str, str | None, int]]]:
-        """The classes, reference first; and each case's id, patient and class."""
-        kept, narrowed = (
-            None if where is None else {case for _, case in selected(store, where)}
-            for where in (self.where, self.reference_where)
-        )
+        """Return the classes' names, and each case's id, patient and class number.
+
+        The reference is class 0. Labels that differ only in capitals are one class, which is named
+        by the commonest spelling.
+        """
         with store.reading() as db:
-            label = quoted(one_of("column of cases", self.label, types(db, "stored.cases")))
-            text = rf"regexp_replace({label}::VARCHAR, '^(-?\d+)\.0$', '\1')"
-            query = f"""SELECT case_id, patient_id, {text} FROM stored.cases
-                WHERE {label} IS NOT NULL ORDER BY 1"""
-            rows = [row for row in db.execute(query).fetchall() if kept is None or row[0] in kept]
-        spellings = Counter(value for _, _, value in rows).most_common()
-        spelled, reference = (
-            {v.casefold(): v for v, _ in reversed(spellings)},
-            self.reference.casefold(),
-        )
-        if reference not in spelled:
+            rows = case_labels(db, self.label)
+        if self.where is not None:
+            chosen = _cases_where(store, self.where)
+            rows = [row for row in rows if row[0] in chosen]
+        spellings: dict[str, str] = {}
+        for label, _ in Counter(label for _, _, label in rows).most_common():
+            spellings.setdefault(label.casefold(), label)
+        rows = [(case, patient, label.casefold()) for case, patient, label in rows]
+        reference = self.reference.casefold()
+        if reference not in spellings:
             raise InputError(
                 f"no case has {self.label} '{self.reference}'; "
-                f"there are: {listed(sorted(spelled.values()), 30) or 'none'}"
+                f"there are: {listed(sorted(spellings.values()), 30) or 'none'}"
             )
-        rows = [
-            r for r in rows if narrowed is None or r[0] in narrowed or r[2].casefold() != reference
-        ]
-        counts = Counter(value.casefold() for _, _, value in rows)
+        if self.reference_where is not None:
+            chosen = _cases_where(store, self.reference_where)
+            rows = [row for row in rows if row[0] in chosen or row[2] != reference]
+        counts = Counter(label for _, _, label in rows)
         if counts[reference] < LEAST_REFERENCE:
             raise InputError(
                 f"too few reference cases: {counts[reference]}, where {LEAST_REFERENCE} are needed"
             )
-        if rare := sorted(spelled[key] for key, n in counts.items() if n < LEAST_CASES):
+        if rare := sorted(spellings[label] for label, n in counts.items() if n < LEAST_CASES):
             warnings.append(f"classes of under {LEAST_CASES} cases were left out: {listed(rare)}")
-        keys = [
-            reference,
-            *sorted(key for key, n in counts.items() if n >= LEAST_CASES and key != reference),
-        ]
-        place = {key: i for i, key in enumerate(keys)}
+        diseases = {label for label, n in counts.items() if n >= LEAST_CASES} - {reference}
+        numbers = {label: n for n, label in enumerate([reference, *sorted(diseases)])}
         cases = [
-            (case, patient, place[v.casefold()])
-            for case, patient, v in rows
-            if v.casefold() in place
+            (case, patient, numbers[label]) for case, patient, label in rows if label in numbers
         ]
-        return [spelled[key] for key in keys], cases
+        return [spellings[label] for label in numbers], cases
+
+
+def _cases_where(store: Store, condition: str) -> set[str]:
+    return {case for _, case in selected(store, condition)}
 
 
 def usable_columns(
     values: NDArray, classes: NDArray, features: list[str], warnings: list[str]
 ) -> list[int]:
+    """Return the positions of the columns that can be learned from, and warn of the others."""
     usable, dropped = [], dict[str, list[str]]()
-    for j, own in enumerate(np.ascontiguousarray(values.T)):
-        if fault := _fault(own[~np.isnan(own)], classes[~np.isnan(own)]):
-            dropped.setdefault(fault, []).append(features[j])
+    for position, column in enumerate(np.ascontiguousarray(values.T)):
+        present = ~np.isnan(column)
+        if reason := _reason_to_drop(column[present], classes[present]):
+            dropped.setdefault(reason, []).append(features[position])
         else:
-            usable.append(j)
-    warnings += [
-        f"columns that {fault} were dropped: {listed(own)}" for fault, own in dropped.items()
-    ]
+            usable.append(position)
     if not usable:
-        raise InputError(
-            "no feature is usable" + "".join(f"; {listed(n)} {f}" for f, n in dropped.items())
-        )
+        reasons = "".join(f"; {listed(names)} {reason}" for reason, names in dropped.items())
+        raise InputError(f"no feature is usable{reasons}")
+    for reason, names in dropped.items():
+        warnings.append(f"columns that {reason} were dropped: {listed(names)}")
     return usable
 
 
-def _fault(values: NDArray, classes: NDArray) -> str | None:
+def _reason_to_drop(values: NDArray, classes: NDArray) -> str | None:
+    """Return why a column is of no use, as words that follow "columns that"."""
     if np.count_nonzero(classes == 0) < LEAST_REFERENCE or not classes.any():
         return f"have no value in a disease, or in under {LEAST_REFERENCE} reference cases"
     distinct = np.unique(values)
@@ -99,26 +101,35 @@ def _fault(values: NDArray, classes: NDArray) -> str | None:
         return "are constant"
     if len(distinct) == len(values) and (np.diff(distinct) == 1).all():
         return "only number the cases"
-    if len(distinct) > max(10, 2 * classes.max() + 2):
-        return None
-    # Codes recur, and none is in two classes.
-    own = [values[classes == c] for c in np.unique(classes)]
-    codes = [len(set(some)) for some in own]
-    if sum(codes) == len(distinct) and all(
-        n <= max(1, len(x) / 3) for n, x in zip(codes, own, strict=True)
-    ):
+    if _is_code_for_class(values, classes, len(distinct)):
         return "only restate the label"
     return None
 
 
+def _is_code_for_class(values: NDArray, classes: NDArray, n_distinct: int) -> bool:
+    """Return whether a column has a few values that recur, with none of them in two classes."""
+    if n_distinct > max(MOST_CODES, 2 * (classes.max() + 1)):
+        return False
+    by_class = [values[classes == number] for number in np.unique(classes)]
+    recur = all(len(set(part)) <= max(1, len(part) / CASES_PER_CODE) for part in by_class)
+    return recur and sum(len(set(part)) for part in by_class) == n_distinct
+
+
 def patient_folds(classes: NDArray, patients: NDArray) -> list[NDArray]:
-    """Patients are dealt out at random, class by class."""
-    _, first, patient = np.unique(patients, return_index=True, return_inverse=True)
-    order = np.lexsort((np.random.default_rng(0).random(len(first)), classes[first]))
-    fold = (np.argsort(order) % FOLDS)[patient]
-    folds = [fold == n for n in np.unique(fold)]
-    if any(classes[~own].all() or not classes[~own].any() for own in folds):
+    """Return a mask of the cases that each fold holds out. A patient's cases stay together."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    n_folds = min(FOLDS, len(np.unique(patients)))
+    folds = []
+    if n_folds > 1:
+        splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=0)
+        with catch_warnings():  # A class may have fewer cases than there are folds.
+            filterwarnings("ignore", "The least populated class")
+            splits = list(splitter.split(classes, classes, patients))
+        folds = [np.isin(np.arange(len(classes)), test) for _, test in splits if len(test)]
+    if not folds or any(classes[~fold].all() or not classes[~fold].any() for fold in folds):
         raise InputError(
-            "the reference, and the other classes together, each need two patients or more"
+            "cross-validation needs at least two patients in the reference, and at least two in "
+            "the other classes together"
         )
     return folds

@@ -1,4 +1,4 @@
-"""The catalog rows of samples that join an index: signature, place, cluster and neighbours."""
+"""Compute the signature, map position, cluster and neighbours of samples that join an index."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -13,115 +13,124 @@ from cytoarchive.methods.fine.divergence import divergences
 from cytoarchive.methods.fine.embedding import Map
 from cytoarchive.methods.fine.neighbors import CandidateFinder, compare_shortlist, least_ratio
 from cytoarchive.progress import Progress, tracked
+from cytoarchive.store import index_members
+from cytoarchive.store.index_members import NeighborPair
 from cytoarchive.store.indexes import Index, K, Members, Scope
-from cytoarchive.store.sql import Db, insert, literal, registered, sql_list
+from cytoarchive.store.sql import Db
 
-MOST_ENTERED = 256  # lists that one arrival is tried in
-KNOWN_PAIRS = 500_000  # remembered, so that most are compared once and not twice
-PLACED_AT_A_TIME = 4096
-
-Entry = tuple[str, str, float]  # a sample's key, its neighbour's, and their divergence
+MOST_LISTS_CHECKED = 256  # A new sample is tried in the neighbour lists of this many others.
+CACHED_PAIRS = 500_000  # Divergences are cached, since most pairs are needed from both sides.
+PLACED_AT_A_TIME = 4096  # samples; this bounds the memory for placing them on the map
 
 
 @dataclass(frozen=True)
 class IndexUpdate:
-    """Worked out before the transaction, so that the catalog is held only to save it."""
+    """The changes to one index. They are computed first, so that the transaction is short."""
 
     scope: Scope
-    leaving: Collection[str] | None  # None: everything, because the index is new or refitted
+    leaving: Collection[str] | None  # the keys to delete; None deletes the whole index
     index: Index | None = None
     members: list[dict[str, Any]] = field(default_factory=list)
-    neighbors: list[Entry] = field(default_factory=list)
+    neighbors: list[NeighborPair] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def save(self, db: Db) -> None:
-        mine = f"index_id = {literal(self.scope.id)}"
         if self.leaving is None:
-            for table in ("indexes", "corrections", "members", "neighbors"):
-                db.execute(f"DELETE FROM stored.{table} WHERE {mine}")
+            index_members.delete_index(db, self.scope)
         elif self.leaving:
-            gone = sql_list(set(self.leaving))
-            db.execute(f"""
-                DELETE FROM stored.members WHERE {mine} AND key IN {gone};
-                DELETE FROM stored.neighbors
-                WHERE {mine} AND (key IN {gone} OR neighbor_key IN {gone})
-            """)
+            index_members.delete_members(db, self.scope, self.leaving)
         if self.index:
-            insert(db, "stored.indexes", [self.index.row()])
-            insert(db, "stored.corrections", self.index.correction_rows())
-        insert(db, "stored.members", self.members)
-        if not self.neighbors:
-            return
-        names = "key", "neighbor_key", "divergence"
-        with registered(
-            db, "entries", dict(zip(names, zip(*self.neighbors, strict=True), strict=True))
-        ):
-            changed = f"{mine} AND key IN (SELECT key FROM entries)"
-            db.execute(f"""
-                CREATE TEMP TABLE lists AS
-                SELECT * EXCLUDE (index_id) FROM stored.neighbors WHERE {changed}
-                UNION ALL FROM entries;
-                DELETE FROM stored.neighbors WHERE {changed};
-                INSERT INTO stored.neighbors SELECT {literal(self.scope.id)}, *
-                FROM (SELECT key, neighbor_key, min(divergence) AS d FROM lists GROUP BY ALL)
-                QUALIFY row_number() OVER (PARTITION BY key ORDER BY d, neighbor_key) <= {K}
-                ORDER BY key, d;
-                DROP TABLE lists
-            """)
+            index_members.insert_index(db, self.index)
+        index_members.insert_members(db, self.members)
+        if self.neighbors:
+            index_members.merge_neighbors(db, self.scope, self.neighbors)
 
 
 def member_rows(scope: Scope, members: Members, new: list[int]) -> list[dict[str, Any]]:
-    """A sample is in the cluster of the landmark nearest to it."""
-    signatures, landmarks, rows = members.signatures, members.signatures[members.landmark], []
-    between = landmarks.estimates(landmarks)
-    layout, cluster = Map.fit(between), clusters(between)
+    """Return the catalog's rows for the members at the positions `new`.
+
+    The map and the clusters are fitted to the landmarks. A sample joins the cluster of the landmark
+    that is nearest to it.
+    """
+    signatures, landmarks = members.signatures, members.signatures[members.landmark]
+    between_landmarks = landmarks.estimates(landmarks)
+    layout, landmark_clusters = Map.fit(between_landmarks), clusters(between_landmarks)
+    rows = []
     for start in range(0, len(new), PLACED_AT_A_TIME):
-        some = new[start : start + PLACED_AT_A_TIME]
-        estimates = signatures[some].estimates(landmarks)
+        positions = new[start : start + PLACED_AT_A_TIME]
+        estimates = signatures[positions].estimates(landmarks)
+        places, found = layout.place(estimates), landmark_clusters[estimates.argmin(axis=1)]
         rows += [
-            {"index_id": scope.id, "key": members.keys[i], "sketch_file": members.sketch_files[i]}
-            | {"landmark": bool(members.landmark[i]), "misfit": members.misfit[i], "x": x, "y": y}
-            | {"cluster": own, "shares": signatures.shares[i], "logs": signatures.logs[i]}
-            for i, (x, y), own in zip(
-                some, layout.place(estimates), cluster[estimates.argmin(axis=1)], strict=True
-            )
+            {
+                "index_id": scope.id,
+                "key": members.keys[i],
+                "sketch_file": members.sketch_files[i],
+                "landmark": bool(members.landmark[i]),
+                "misfit": members.misfit[i],
+                "x": x,
+                "y": y,
+                "cluster": cluster,
+                "shares": signatures.shares[i],
+                "logs": signatures.logs[i],
+            }
+            for i, (x, y), cluster in zip(positions, places, found, strict=True)
         ]
     return rows
 
 
 def neighbor_rows(
     members: Members,
-    todo: list[int],
-    reach: NDArray,
+    positions: list[int],
+    farthest: NDArray,
     density: Callable[[int], Density],
     progress: Progress,
-) -> list[Entry]:
-    """The lists of the samples in `todo`, and their entries in others' lists, by `reach`."""
-    known: dict[tuple[int, int], float] = {}  # by position, the lower first
-    keys, cells = members.keys, CandidateFinder(members.signatures, members.landmark, len(todo))
+) -> list[NeighborPair]:
+    """Return the neighbours of the members at `positions`, and their places in others' lists.
 
-    def entries(i: int) -> list[Entry]:
-        def exact(positions: list[int]) -> NDArray:
-            pairs = {j: (min(i, j), max(i, j)) for j in others[positions].tolist()}
-            values = {j: known.get(pair) for j, pair in pairs.items()}
-            missing = [j for j, value in values.items() if value is None]
-            new = divergences(density(i), [density(j) for j in missing]).tolist()
-            if len(known) > KNOWN_PAIRS:
-                known.clear()
-            known.update(zip((pairs[j] for j in missing), new, strict=True))
-            return np.array([*(values | dict(zip(missing, new, strict=True))).values()])
+    `farthest` holds the divergence of each member's last neighbour: a sample that is nearer joins
+    that member's list. `density` gives a member's density, by position.
+    """
+    keys, cache = members.keys, _DivergenceCache(density)
+    finder = CandidateFinder(members.signatures, members.landmark, len(positions))
 
-        others, estimates = cells.candidates(i)
+    def pairs_of(i: int) -> list[NeighborPair]:
+        others, estimates = finder.candidates(i)
+
+        def exact(candidates: list[int]) -> NDArray:
+            return cache.divergences(i, others[candidates].tolist())
+
         if not (found := compare_shortlist(estimates, exact, K)):
             return []
         ratio = least_ratio(np.array([*found.values()]), estimates[[*found]])
-        near = np.flatnonzero(estimates * ratio < reach[others])
-        near = near[np.argsort(estimates[near] / reach[others[near]])[:MOST_ENTERED]].tolist()
-        found |= zip(near, exact(near).tolist(), strict=True)
-        found = {int(others[at]): value for at, value in found.items()}
-        own = sorted(found, key=lambda j: (found[j], keys[j]))[:K]
-        entered = [(keys[j], keys[i], value) for j, value in found.items() if value <= reach[j]]
-        return [(keys[i], keys[j], found[j]) for j in own] + entered
+        may_join = np.flatnonzero(estimates * ratio < farthest[others])
+        likeliest = np.argsort(estimates[may_join] / farthest[others[may_join]])
+        checked = may_join[likeliest[:MOST_LISTS_CHECKED]].tolist()
+        found |= zip(checked, exact(checked).tolist(), strict=True)
+        by_member = {int(others[candidate]): value for candidate, value in found.items()}
+        nearest = sorted(by_member, key=lambda j: (by_member[j], keys[j]))[:K]
+        joined = [
+            (keys[j], keys[i], value) for j, value in by_member.items() if value <= farthest[j]
+        ]
+        return [(keys[i], keys[j], by_member[j]) for j in nearest] + joined
 
-    lists = tracked("Finding neighbours", entries, cells.in_order(todo), progress)
-    return [entry for own in lists for entry in own]
+    lists = tracked("Finding neighbours", pairs_of, finder.in_order(positions), progress)
+    return [pair for pairs in lists for pair in pairs]
+
+
+class _DivergenceCache:
+    """Computes the exact divergences between members, and remembers them. Threads may share it."""
+
+    def __init__(self, density: Callable[[int], Density]) -> None:
+        self._density = density
+        self._known: dict[tuple[int, int], float] = {}  # by two positions, the lower first
+
+    def divergences(self, i: int, others: list[int]) -> NDArray:
+        pairs = {j: (min(i, j), max(i, j)) for j in others}
+        values = {j: self._known.get(pair) for j, pair in pairs.items()}
+        missing = [j for j, value in values.items() if value is None]
+        computed = divergences(self._density(i), [self._density(j) for j in missing]).tolist()
+        if len(self._known) > CACHED_PAIRS:
+            self._known.clear()
+        for j, value in zip(missing, computed, strict=True):
+            values[j] = self._known[pairs[j]] = value
+        return np.array([values[j] for j in others])

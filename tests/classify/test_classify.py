@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from cytoarchive import Archive, InputError
+from cytoarchive.classify.learning_set import patient_folds
 
 
 def table(seed, n=120):
@@ -70,6 +71,20 @@ def test_cross_validation_keeps_a_patient_on_one_side(lab):
     annotate(lab, pd.concat([people] * 5).assign(case_id=range(200)))
     trained = train(lab)
     assert trained.learning_accuracy > 0.8 and trained.balanced_accuracy < 0.7
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_folds_hold_out_each_case_once_and_keep_both_sides_for_training(seed):
+    rng = np.random.default_rng(seed)
+    n_normal, n_ill = rng.integers(2, 9, size=2)
+    patients = np.repeat(np.arange(n_normal + n_ill), rng.integers(5, 12, n_normal + n_ill))
+    classes = (patients >= n_normal).astype(int)
+    folds = patient_folds(classes, patients)
+    assert (np.sum(folds, axis=0) == 1).all()
+    for fold in folds:
+        assert not set(patients[fold]) & set(patients[~fold]) and set(classes[~fold]) == {0, 1}
+    with pytest.raises(InputError, match="at least two patients"):
+        patient_folds(classes, np.where(classes, -1, patients))
 
 
 def test_another_laboratory_needs_only_reference_cases(lab):

@@ -1,31 +1,41 @@
-"""How well held-out cases find their own label."""
+"""Score how well a search finds the labels of held-out cases."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-BINS = 10
+BINS = 10  # for a reliability diagram; each holds a tenth of the range of probabilities
 
 
 def average_precision(right: NDArray) -> float:
-    """From whether each of the ranked cases has the label; NaN if none has."""
-    ranks = np.flatnonzero(right) + 1
-    return float(np.mean(np.arange(1, len(ranks) + 1) / ranks)) if len(ranks) else np.nan
+    """Score a ranking, from whether each case in it has the label. NaN if none has."""
+    from sklearn.metrics import average_precision_score
+
+    if not right.any():
+        return np.nan
+    return float(average_precision_score(right, -np.arange(len(right))))
 
 
 def balanced_accuracy(labels: NDArray, right: NDArray) -> float:
+    """Return the share of right answers, averaged over the labels."""
     return float(np.mean([right[labels == label].mean() for label in np.unique(labels)]))
 
 
 def reliability(probabilities: NDArray, right: NDArray) -> list[dict[str, float]]:
-    """For each tenth of the scale that is used: what was promised, and what came true."""
+    """Compare the mean stated probability with the share of right answers, in each bin."""
     bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
     return [
-        {"from": int(n) / BINS, "to": int(n + 1) / BINS, "cases": int((inside := bins == n).sum())}
-        | {"stated": float(probabilities[inside].mean()), "right": float(right[inside].mean())}
-        for n in np.unique(bins)
+        {
+            "from": n / BINS,
+            "to": (n + 1) / BINS,
+            "cases": int(np.count_nonzero(bins == n)),
+            "stated": float(probabilities[bins == n].mean()),
+            "right": float(right[bins == n].mean()),
+        }
+        for n in np.unique(bins).tolist()
     ]
 
 
 def calibration_error(bins: list[dict[str, float]]) -> float:
+    """Return the mean gap between stated and right, with each bin weighted by its cases."""
     gaps = [abs(row["stated"] - row["right"]) for row in bins]
     return float(np.average(gaps, weights=[row["cases"] for row in bins]))

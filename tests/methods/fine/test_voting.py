@@ -8,13 +8,18 @@ from cytoarchive.methods.fine.clusters import silhouette
 from cytoarchive.methods.fine.voting import VOTERS, Calibration
 
 
+def test_average_precision_is_the_mean_precision_at_each_hit():
+    assert scores.average_precision(np.array([1, 0, 0, 1, 1, 0], bool)) == pytest.approx(
+        (1 / 1 + 2 / 4 + 3 / 5) / 3
+    )
+    assert scores.average_precision(np.ones(1, bool)) == 1
+    assert np.isnan(scores.average_precision(np.zeros(3, bool)))
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_scores_agree_with_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     labels, calls, points = rng.integers(3, size=40), rng.integers(3, size=40), rng.random((40, 2))
-    assert scores.average_precision(labels == 0) == pytest.approx(
-        metrics.average_precision_score(labels == 0, -np.arange(40))
-    )
     assert scores.balanced_accuracy(labels, labels == calls) == pytest.approx(
         metrics.balanced_accuracy_score(labels, calls)
     )
