@@ -65,10 +65,7 @@ def read_tables(path: Path, delimiters: str = DELIMITERS) -> list[TextTable]:
 
 def parse_delimited(data: bytes, delimiters: str, max_rows: int | None = None) -> TextTable:
     """Split text by whichever of the delimiters gives the most rows of equal length."""
-    try:
-        text, encoding = decode_text(data)
-    except UnicodeError as error:
-        raise InputError(f"its text is damaged ({error}); save it again") from None
+    text, encoding = decode_text(data)
     if "\0" in text:
         raise InputError("it is not a table of text, a workbook or a .dbf file")
     delimiter = max(delimiters, key=lambda candidate: _delimiter_score(text, candidate))

@@ -1,6 +1,7 @@
 """A data set: what every reader of events returns."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from cytoarchive.errors import InputError
 
 MAX_EVENTS = 1_000_000_000
 MAX_CHANNELS = 2_000
+DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)[^,.]+,[^,.]+")  # `1,024` may be thousands.
 
 Keywords = dict[str, str]
 
@@ -40,7 +42,9 @@ class DataSet:
 
 
 def number(text: str | None) -> float | None:
-    """A keyword's finite value; None for `NA`, blanks and junk."""
+    """Return the finite number that the text spells, or None if it spells none."""
+    if text and "," in text and DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
     try:
         value = float(text or "")
     except ValueError:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from cytoarchive.errors import InputError, reading
 from cytoarchive.formats import fcs_data
 from cytoarchive.formats.dataset import DataSet, Keywords, check_size, whole_number
-from cytoarchive.formats.fcs_offsets import HEADER_BYTES, Claims, delimited_span, locate
-from cytoarchive.formats.fcs_text import MAX_TEXT_BYTES, parse_text
+from cytoarchive.formats.fcs_offsets import HEADER_BYTES, StatedOffsets, delimited_span, locate
+from cytoarchive.formats.fcs_start import choose_start
+from cytoarchive.formats.fcs_text import MAX_TEXT_BYTES, parse_supplemental_text, parse_text
 
 MAGIC = re.compile(rb"FCS ?(\d\.\d)")
 MAGIC_BYTES = 7
@@ -98,16 +99,16 @@ def _data_set(file: Bytes, offset: int) -> tuple[DataSet, int | None]:
     following = _next_offset(file, offset, keywords, notes)
     length = (following if following and following < len(file) else len(file)) - offset
     in_text = whole_number(keywords.get("$BEGINDATA")), whole_number(keywords.get("$ENDDATA"))
-    claims = Claims(((data[0], data[1]), in_text), (first, last), length, read)
-    last_byte = max([last, *claims.ends])
+    offsets = StatedOffsets(((data[0], data[1]), in_text), (first, last), length, read)
+    last_byte = max([last, *offsets.ends])
     if not following and (joined := MAGIC.search(read(last_byte, last_byte + JOINED_WITHIN))):
         following = offset + last_byte + joined.start()  # files joined end to end
-        claims = replace(claims, length=following - offset)
-    n_events, read_events, repaired = _events(claims, keywords, version)
-    if following and following > len(file):
+        offsets = replace(offsets, length=following - offset)
+    n_events, read_events, repaired = _events(offsets, keywords, version)
+    if following and not is_fcs(file, following):
         raise InputError(
-            f"the next data set starts {following - len(file):,} bytes past the end: "
-            "the file is truncated; copy it again"
+            f"another data set should start at byte {following:,}, but the file has only "
+            f"{len(file):,} bytes: the file is truncated; copy it again"
         )
     if repaired:
         notes.append("the offsets of DATA were wrong or missing, and were worked out from its size")
@@ -129,10 +130,11 @@ def _keywords(
     start, end = (whole_number(keywords.get(key)) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
     if not start or not end or end <= start or first <= start <= last:
         return keywords
-    if end > length or end - start > MAX_TEXT_BYTES or read(start, start + 1) != text[:1]:
+    is_readable = end <= length and end - start <= MAX_TEXT_BYTES
+    more = parse_supplemental_text(read(start, end + 1), text[:1]) if is_readable else None
+    if more is None:
         notes.append("its supplemental TEXT holds no keywords, and was passed over")
-        return keywords
-    return parse_text(read(start, end + 1)) | keywords
+    return (more or {}) | keywords
 
 
 def _next_offset(file: Bytes, offset: int, keywords: Keywords, notes: list[str]) -> int | None:
@@ -143,36 +145,38 @@ def _next_offset(file: Bytes, offset: int, keywords: Keywords, notes: list[str])
     for following in (offset + step, step):
         if following > offset and is_fcs(file, following):
             return following
-    if offset + step > len(file):
+    if offset + step + MAGIC_BYTES > len(file):
         return offset + step
     notes.append("$NEXTDATA points to no data set")
     return None
 
 
 def _events(
-    claims: Claims, keywords: Keywords, version: str
+    offsets: StatedOffsets, keywords: Keywords, version: str
 ) -> tuple[int, Callable[[int, int], NDArray], bool]:
     """How many events there are, how to read a run of them, and whether offsets were repaired."""
     layouts = fcs_data.layouts(keywords, version)
     stated = whole_number(keywords.get("$TOT"))
     check_size(stated or 0, 0)
     if not layouts[0].row_bits:
-        data = claims.read(*delimited_span(claims))
+        data = offsets.read(*delimited_span(offsets))
         values = fcs_data.decode_delimited(data, len(layouts[0].fields))
         if stated not in (None, len(values)):
             raise InputError(f"$TOT says {stated:,} events, but DATA holds {len(values):,}")
         return len(values), lambda start, stop: values[start:stop], False
-    place = locate(claims, layouts, stated)
-    layout = place.layout
+    location = choose_start(locate(offsets, layouts, stated), offsets, keywords)
+    layout = location.layout
     if layout.packed:
-        evidence = min(layout.size(place.n_events), BIT_ORDER_EVIDENCE)
-        layout = fcs_data.with_bit_order(layout, claims.read(place.start, place.start + evidence))
+        evidence = min(layout.size(location.n_events), BIT_ORDER_EVIDENCE)
+        layout = fcs_data.with_bit_order(
+            layout, offsets.read(location.start, location.start + evidence)
+        )
 
     def read(start: int, stop: int) -> NDArray:
         first_byte, first_bit = divmod(start * layout.row_bits, 8)
-        data = claims.read(place.start + first_byte, place.start + layout.size(stop))
+        data = offsets.read(location.start + first_byte, location.start + layout.size(stop))
         if len(data) < layout.size(stop) - first_byte:
             raise InputError("it changed while it was being read; try again")
         return fcs_data.decode(data, layout, stop - start, first_bit)
 
-    return place.n_events, read, place.repaired
+    return location.n_events, read, location.repaired

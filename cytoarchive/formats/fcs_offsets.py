@@ -16,7 +16,7 @@ Span = tuple[int | None, int | None]  # first and last byte, as claimed
 
 
 @dataclass(frozen=True)
-class Claims:
+class StatedOffsets:
     """What a data set says about itself. Offsets count from its HEADER."""
 
     data: tuple[Span, Span]  # by HEADER and by TEXT
@@ -45,109 +45,109 @@ class Claims:
 
 
 @dataclass(frozen=True)
-class Place:
+class DataLocation:
     layout: Layout
     start: int
     n_events: int
     repaired: bool
 
 
-def locate(claims: Claims, layouts: list[Layout], n_events: int | None) -> Place:
-    """The one reading in which `$TOT` events fit the offsets and the file; else a refusal."""
+def locate(
+    offsets: StatedOffsets, layouts: list[Layout], n_events: int | None
+) -> list[DataLocation]:
+    """Return the locations at which `$TOT` events fit the offsets and the file. Mostly one does."""
     if n_events is None:
-        n_events = _count_events(claims, layouts[0])
-    if n_events == 0 and all(end <= start + 1 for start, end in _spans(claims)):
-        return Place(layouts[0], 0, 0, repaired=False)
+        n_events = _count_events(offsets, layouts[0])
+    if n_events == 0 and all(end <= start + 1 for start, end in _spans(offsets)):
+        return [DataLocation(layouts[0], 0, 0, repaired=False)]
     for candidates in (_between_offsets, _up_to_next_segment, _from_start_alone):
         for layout in layouts:
             size = layout.size(n_events)
-            if starts := candidates(claims, size):
-                start = _only_fitting(claims, starts, size)
-                stated = {span for span in claims.data if any(span)}
-                return Place(layout, start, n_events, stated != {(start, start + size - 1)})
-    raise _contradiction(claims, layouts[0], n_events)
+            if starts := candidates(offsets, size):
+                stated = {span for span in offsets.data if any(span)}
+                return [
+                    DataLocation(layout, s, n_events, repaired=stated != {(s, s + size - 1)})
+                    for s in _fitting(offsets, starts, size)
+                ]
+    raise _contradiction(offsets, layouts[0], n_events)
 
 
-def delimited_span(claims: Claims) -> tuple[int, int]:
+def delimited_span(offsets: StatedOffsets) -> tuple[int, int]:
     """ASCII of no fixed width has no size to check the offsets against, so they must agree."""
-    if len(claims.starts) != 1 or len(claims.ends) != 1:
+    if len(offsets.starts) != 1 or len(offsets.ends) != 1:
         raise InputError("HEADER and TEXT do not agree on where its ASCII DATA is")
-    start, end = claims.starts[0], claims.ends[0]
-    _only_fitting(claims, [start], end - start)
-    return start, start + min(end + 1 - start, claims.room(start))
+    start, end = offsets.starts[0], offsets.ends[0]
+    _fitting(offsets, [start], end - start)
+    return start, start + min(end + 1 - start, offsets.room(start))
 
 
-def _spans(claims: Claims) -> list[tuple[int, int]]:
+def _spans(offsets: StatedOffsets) -> list[tuple[int, int]]:
     """Every start with every end that the file has room for."""
-    pairs = ((start, end) for start in claims.starts for end in claims.ends)
-    return [(start, end) for start, end in pairs if 0 <= end - start <= claims.room(start)]
+    pairs = ((start, end) for start in offsets.starts for end in offsets.ends)
+    return [(start, end) for start, end in pairs if 0 <= end - start <= offsets.room(start)]
 
 
-def _between_offsets(claims: Claims, size: int) -> list[int]:
+def _between_offsets(offsets: StatedOffsets, size: int) -> list[int]:
     """Starts that an end confirms, exactly or by the common fault of one byte too far."""
-    own = [s for s, end in claims.data if s in claims.starts and end in (s + size - 1, s + size)]
-    crossed = [s for s in claims.starts if {s + size - 1, s + size} & set(claims.ends)]
+    own = [s for s, end in offsets.data if s in offsets.starts and end in (s + size - 1, s + size)]
+    crossed = [s for s in offsets.starts if {s + size - 1, s + size} & set(offsets.ends)]
     return sorted(set(own)) or crossed
 
 
-def _up_to_next_segment(claims: Claims, size: int) -> list[int]:
+def _up_to_next_segment(offsets: StatedOffsets, size: int) -> list[int]:
     """Starts from which the events fill the file exactly."""
-    starts = claims.starts or sorted({claims.text[1] + 1, claims.length - size})
-    if not claims.starts and claims.length - 1 not in claims.ends:
-        starts = [claims.text[1] + 1]
-    filling = [s for s in starts if s > 0 and claims.fills(s, size)]
+    starts = offsets.starts or sorted({offsets.text[1] + 1, offsets.length - size})
+    if not offsets.starts and offsets.length - 1 not in offsets.ends:
+        starts = [offsets.text[1] + 1]
+    filling = [s for s in starts if s > 0 and offsets.fills(s, size)]
     # Eight bytes over could be a checksum, or events that $TOT does not count.
-    return [s for s in filling if claims.room(s) == size or _is_filler(claims, s + size, 8)]
+    return [s for s in filling if offsets.room(s) == size or _is_filler(offsets, s + size, 8)]
 
 
-def _from_start_alone(claims: Claims, size: int) -> list[int]:
+def _from_start_alone(offsets: StatedOffsets, size: int) -> list[int]:
     """Starts with nothing but filler after the events, up to each end or the next segment."""
 
     def clean(start: int) -> bool:
-        spare = [end + 1 - first - size for first, end in _spans(claims) if first == start]
-        spare = spare or [claims.room(start) - size]
-        return all(_is_filler(claims, start + size, extra) for extra in spare)
+        spare = [end + 1 - first - size for first, end in _spans(offsets) if first == start]
+        spare = spare or [offsets.room(start) - size]
+        return all(_is_filler(offsets, start + size, extra) for extra in spare)
 
-    return [start for start in claims.starts if clean(start)]
-
-
-def _is_filler(claims: Claims, start: int, length: int) -> bool:
-    return 0 <= length <= MAX_FILLER_BYTES and not claims.read(start, start + length).strip(FILLER)
+    return [start for start in offsets.starts if clean(start)]
 
 
-def _only_fitting(claims: Claims, starts: list[int], size: int) -> int:
-    fitting = [start for start in starts if size <= claims.room(start)]
+def _is_filler(offsets: StatedOffsets, start: int, length: int) -> bool:
+    return 0 <= length <= MAX_FILLER_BYTES and not offsets.read(start, start + length).strip(FILLER)
+
+
+def _fitting(offsets: StatedOffsets, starts: list[int], size: int) -> list[int]:
+    """Return the starts that leave room for the events. Raise InputError if none does."""
+    fitting = [start for start in starts if size <= offsets.room(start)]
     if not fitting:
-        raise _truncated(claims, starts[0], size)
-    if len(fitting) > 1:
-        raise InputError(
-            f"DATA could start at byte {fitting[0]:,} or {fitting[1]:,}: HEADER and TEXT disagree "
-            "and both fit; export it again"
-        )
-    return fitting[0]
+        raise _truncated(offsets, starts[0], size)
+    return fitting
 
 
-def _truncated(claims: Claims, start: int, size: int) -> InputError:
-    missing = min(size - claims.room(start), size)
+def _truncated(offsets: StatedOffsets, start: int, size: int) -> InputError:
+    missing = min(size - offsets.room(start), size)
     return InputError(f"DATA ends {missing:,} bytes early: the file is truncated; copy it again")
 
 
-def _count_events(claims: Claims, layout: Layout) -> int:
+def _count_events(offsets: StatedOffsets, layout: Layout) -> int:
     """`$TOT` is optional before FCS 3.0."""
     row = layout.size(1)
-    sizes = (end + 1 - start for start in claims.starts for end in claims.ends)
+    sizes = (end + 1 - start for start in offsets.starts for end in offsets.ends)
     counts = {size // row for size in sizes if size > 0 and size % row <= 1}
     if len(counts) != 1:
         raise InputError("TEXT gives no number of events ($TOT), and the offsets do not settle it")
     return counts.pop()
 
 
-def _contradiction(claims: Claims, layout: Layout, n_events: int) -> InputError:
-    if spans := _spans(claims):
+def _contradiction(offsets: StatedOffsets, layout: Layout, n_events: int) -> InputError:
+    if spans := _spans(offsets):
         held = (spans[0][1] + 1 - spans[0][0]) * 8 // layout.row_bits
         return InputError(
             f"$TOT says {n_events:,} events, but DATA holds {held:,}; export it again"
         )
-    if claims.starts and layout.size(n_events) > claims.room(claims.starts[0]):
-        return _truncated(claims, claims.starts[0], layout.size(n_events))
+    if offsets.starts and layout.size(n_events) > offsets.room(offsets.starts[0]):
+        return _truncated(offsets, offsets.starts[0], layout.size(n_events))
     return InputError("neither HEADER nor TEXT gives usable offsets for DATA; export it again")

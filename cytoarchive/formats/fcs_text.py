@@ -4,9 +4,11 @@ import re
 
 from cytoarchive.errors import InputError
 from cytoarchive.formats.dataset import Keywords
+from cytoarchive.formats.text import decode_text
 
 MAX_TEXT_BYTES = 16_000_000
 PADDING = " \0\t\r\n"
+KEYWORD = re.compile(rb"\s*[\w$#@&][ -~]*")
 # A standard keyword is never a value, so it shows where the pairs have slipped out of step.
 STANDARD = re.compile(
     rb"\s*\$(P\d+[A-Z]+|PAR|TOT|MODE|BYTEORD|DATATYPE|NEXTDATA|(BEGIN|END)(DATA|STEXT|ANALYSIS)"
@@ -46,5 +48,16 @@ def parse_text(segment: bytes) -> Keywords:
     return keywords
 
 
+def parse_supplemental_text(segment: bytes, delimiter: bytes) -> Keywords | None:
+    """Return the keywords, or None if the segment holds a maker's own data, such as a ZIP file."""
+    if segment.startswith(delimiter):
+        return parse_text(segment)
+    first_word, *other_words = segment.split(delimiter, 1)
+    if other_words and KEYWORD.fullmatch(first_word):  # The leading delimiter was left out.
+        return parse_text(delimiter + segment)
+    return None
+
+
 def _text(raw: bytes) -> str:
-    return raw.decode("utf-8", "replace").strip(PADDING)
+    # Nearly all words are ASCII, and need not wait for the decoding library to load.
+    return (raw.decode() if raw.isascii() else decode_text(raw)[0]).strip(PADDING)

@@ -55,7 +55,7 @@ def _header_and_text(channels: list[Channel], n_events: int, extra: Keywords) ->
 
     length = len(text(0, 0))
     start = HEADER_BYTES + length
-    span = (start, start + 4 * n_events * len(channels) - 1) if n_events else (0, 0)
+    span = (start, start + 4 * n_events * len(channels) - 1)  # Empty DATA ends before its start.
     return _header(length, *(span if span[1] < TOO_LARGE else (0, 0))) + text(*span)
 
 

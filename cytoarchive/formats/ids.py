@@ -20,6 +20,7 @@ ID_HEADERS = {*map(fold, IDS), *ID_SYNONYMS}
 NOT_YET_KNOWN = {"none", "nd", "n/k", "not known", "not available", "missing", "pending", "tbd"}
 NO_ID = NO_NUMBER | MISSING | NOT_YET_KNOWN
 
+LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x3000: 0x20}
 DASHES_TO_HYPHEN = dict.fromkeys(map(ord, "‐‑‒–—−"), "-")
 MAY_NEED_CLEANING = re.compile(r"[^ -~]|[='.,]")
@@ -41,7 +42,7 @@ def is_id_header(cell: str) -> bool:
 
 def as_id(text: str) -> str | None:
     """Return the text, or None if it is blank or a mark for "unknown", such as `-` or `NA`."""
-    return text if fold(text) and text.casefold() not in NO_ID else None
+    return text if LETTER_OR_DIGIT.search(text) and text.casefold() not in NO_ID else None
 
 
 def id_key(text: str) -> str:
@@ -103,6 +104,9 @@ def converted_id(row: int, column: str, text: str, into: str) -> InputError:
 
 def check_one_spelling(column: str, ids: Sequence[str | None], rows: Sequence[int]) -> None:
     """Refuse two different ids that have the same `id_key`."""
+    distinct = {text for text in ids if text}
+    if len(distinct) == len({*map(id_key, distinct)}):
+        return
     first_seen: dict[str, tuple[str, int]] = {}
     for row, text in zip(rows, ids, strict=True):
         if text:

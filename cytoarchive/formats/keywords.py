@@ -1,7 +1,7 @@
 """The allow-list: what is read from FCS keywords. All the others stay in the original file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -11,6 +11,7 @@ from cytoarchive.formats.dataset import DataSet, Keywords, number
 from cytoarchive.formats.dates import readings
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.detectors import parse_detector
+from cytoarchive.methods.cytometry.vocabulary import parse_marker
 
 STATE = "CYTOARCHIVE_VALUES"  # in files that we write: `final`, `compensated` and so on
 TUBE_NAMES = ("TUBE NAME", "$FIL", "$SRC", "$SMNO", "TBNM", "TUBENAME", "GROUPNAME", "@SAMPLEID1")
@@ -52,9 +53,14 @@ def _channel(keywords: Keywords, n: int, name: str, stored: NDArray) -> Channel:
         value = number(keywords.get(key))
         return value if value and 1e-12 < value < 1e20 else None
 
-    name, label = name[:MAX_TEXT], keywords.get(f"$P{n}S", "")[:MAX_TEXT]
-    if "time" in (parse_detector(name).kind, parse_detector(label).kind):
-        return Channel(name, label, gain=1 / (positive("$TIMESTEP") or 1))
+    channel = Channel(
+        name[:MAX_TEXT],
+        _label(keywords, n)[:MAX_TEXT],
+        stated_type=keywords.get(f"$P{n}TYPE", ""),
+        stated_feature=keywords.get(f"$P{n}FEATURE", ""),
+    )
+    if "time" in (channel.detector.kind, parse_detector(channel.label).kind):
+        return replace(channel, gain=1 / (positive("$TIMESTEP") or 1))
     # flowCore keeps `$PnR` as it was before it linearised the values.
     top = positive(f"FLOWCORE_$P{n}RMAX") or positive(f"$P{n}R")
     decades, at_zero = _amplifier(keywords.get(f"$P{n}E", ""))
@@ -65,11 +71,29 @@ def _channel(keywords: Keywords, n: int, name: str, stored: NDArray) -> Channel:
             top = decades
         elif (finite != finite.round()).any() or finite.max(initial=0) > (top or 0):
             decades, top = 0, max(top or 0, at_zero * 10**decades)
-    gain = 1 if decades else positive(f"$P{n}G") or 1
-    return Channel(name, label, top, decades if top else 0, at_zero, gain, positive(f"$P{n}V"))
+    return replace(
+        channel,
+        range=top,
+        decades=decades if top else 0,
+        at_zero=at_zero,
+        gain=1 if decades else positive(f"$P{n}G") or 1,
+        voltage=positive(f"$P{n}V"),
+    )
+
+
+def _label(keywords: Keywords, n: int) -> str:
+    """Return `$PnS` if it names a known marker, and otherwise FCS 3.2's `$PnANALYTE` if given."""
+    label, analyte = keywords.get(f"$P{n}S", ""), keywords.get(f"$P{n}ANALYTE", "")
+    if not analyte or not parse_marker(analyte):
+        return label
+    marker = parse_marker(label)
+    return label if marker and marker.known else analyte
 
 
 def _amplifier(text: str) -> tuple[float, float]:
     """Decades and the value at zero. The common `4,0` means `4,1`."""
-    decades, at_zero, *_ = [*(number(part) or 0 for part in text.split(",")), 0]
+    parts = text.split(",")
+    if len(parts) == 4:  # Both numbers have a decimal comma.
+        parts = [".".join(parts[:2]), ".".join(parts[2:])]
+    decades, at_zero, *_ = [*(number(part) or 0 for part in parts), 0]
     return decades if 0 < decades <= MAX_DECADES else 0, at_zero if 0 < at_zero < 1e12 else 1

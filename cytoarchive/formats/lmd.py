@@ -7,7 +7,8 @@ second is 20-bit, linear and uncompensated, with other channels in another order
 import re
 from dataclasses import replace
 
-from cytoarchive.formats.dataset import DataSet
+from cytoarchive.errors import InputError
+from cytoarchive.formats.dataset import DataSet, whole_number
 from cytoarchive.methods.cytometry.detectors import parse_detector
 
 CHANNEL_NAME = re.compile(r"(FS|SS|FL\d+)( (INT|PEAK|TOF))? (LIN|LOG)", re.IGNORECASE)
@@ -21,7 +22,14 @@ def is_first_set(data_set: DataSet) -> bool:
 
 
 def samples(data_sets: list[DataSet]) -> list[DataSet]:
-    """A file's data sets, with an LMD's two as one."""
+    """Return a file's data sets, with an LMD's two as one."""
+    first = data_sets[0]
+    if (
+        len(data_sets) == 1
+        and is_first_set(first)
+        and whole_number(first.keywords.get("$NEXTDATA"))
+    ):
+        raise InputError("its second data set is missing: the file is damaged; copy it again")
     return [_merged(*data_sets)] if _is_lmd(data_sets) else data_sets
 
 

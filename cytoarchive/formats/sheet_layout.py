@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cytoarchive.errors import InputError, listed
 from cytoarchive.formats.cells import Row, TextTable
@@ -25,6 +26,7 @@ FOOTER_START = re.compile(
     re.IGNORECASE,
 )
 EXTENSION = re.compile(r"\.[a-z]{3,7}$", re.IGNORECASE)
+DIGIT = re.compile(r"\d")
 PLAIN_ID = re.compile(r"[^\s\d]*\d\S*")
 DIGIT_OR_EXTENSION = re.compile(rf"\d|{EXTENSION.pattern}", re.IGNORECASE)
 
@@ -96,8 +98,8 @@ def split_tables(source: TextTable, first_header: Row) -> tuple[list[SheetTable]
         if _is_another_header(row, tables[-1]):
             tables.append(SheetTable(row, _column_names(row.cells)))
         else:
-            padding = [""] * (len(tables[-1].names) - len(row.cells))
-            tables[-1].rows.append(Row(row.number, row.cells + padding))
+            row.cells.extend([""] * (len(tables[-1].names) - len(row.cells)))
+            tables[-1].rows.append(row)
     passed_over: list[int] = []
     for table in tables:
         not_records = _fill_merged_cells(table, source)
@@ -113,29 +115,38 @@ def split_tables(source: TextTable, first_header: Row) -> tuple[list[SheetTable]
     return tables, notes
 
 
+@lru_cache(maxsize=10_000)
+def _is_standard_name(cell: str) -> bool:
+    return fold(cell) in KNOWN or is_id_header(cell)
+
+
 def _starts_table(row: Row, next_row: Row) -> bool:
     """Tell a header from a line of a title block, such as `File:, cases.xlsx`."""
     cells = [cell for cell in row.cells if cell]
     if any(cell.endswith(":") or EXTENSION.search(cell) or cell.isdecimal() for cell in cells):
         return False
-    if sum(fold(cell) in KNOWN or is_id_header(cell) for cell in cells) > 1:
+    if sum(map(_is_standard_name, cells)) > 1:
         return True
     pairs = zip(row.cells, next_row.cells, strict=False)
-    id_below = any(is_id_header(cell) and re.search(r"\d", below) for cell, below in pairs)
+    id_below = any(is_id_header(cell) and DIGIT.search(below) for cell, below in pairs)
     return id_below and sum(map(bool, next_row.cells)) > 1
 
 
 def _is_another_header(row: Row, table: SheetTable) -> bool:
     """Return whether a column's name stands where an id should, or the row repeats names."""
+    names = {cell for cell in row.cells if not DIGIT.search(cell) and cell}
+    if not any(map(_is_standard_name, names)):
+        return False
     positions = table.id_positions or range(len(row.cells))
     in_id_columns = [row.cells[i] for i in positions if i < len(row.cells)]
-    if any(fold(cell) in KNOWN or is_id_header(cell) for cell in in_id_columns):
+    if any(map(_is_standard_name, in_id_columns)):
         return True
-    names = [cell for cell in set(row.cells) if cell[:1].isalpha()]
     if not any(map(is_id_header, names)):
         return False
     earlier = {fold(cell) for cell in table.header.cells}
-    recognised = [n for n in names if fold(n) in earlier or fold(n) in KNOWN or is_id_header(n)]
+    recognised = [
+        cell for cell in set(row.cells) if _is_standard_name(cell) or fold(cell) in earlier - {""}
+    ]
     has_gap = row.number - (table.rows or [table.header])[-1].number > 1
     return len(recognised) > 1 or has_gap or not any(in_id_columns)
 
@@ -191,8 +202,9 @@ def _rows_without_records(table: SheetTable) -> set[int]:
     }
     rows = [row for row in table.rows if ids[row.number]]
     rows = [row for row in rows if not _is_worded_as_note(row, ids[row.number], table.names)]
-    id_style = IdStyle.shared_by([ids[row.number] for row in rows if _filled_count(row) > 1])
-    rows = [row for row in rows if _filled_count(row) > 1 or id_style.fits(ids[row.number])]
+    if alone := {row.number for row in rows if _filled_count(row) == 1}:
+        id_style = IdStyle.shared_by([ids[row.number] for row in rows if row.number not in alone])
+        rows = [row for row in rows if row.number not in alone or id_style.fits(ids[row.number])]
     _check_rows_after_gap(rows, ids)
     return {row.number for row in table.rows} - {row.number for row in rows}
 
@@ -202,12 +214,12 @@ def _filled_count(row: Row) -> int:
 
 
 def _is_worded_as_note(row: Row, ids: list[str], names: list[str]) -> bool:
-    first = next(cell for cell in row.cells if cell)
+    first = next(filter(None, row.cells))
     is_alone = _filled_count(row) == 1
     if all(map(SUMMARY.fullmatch, ids)) or (first.startswith("#") and not first[1:2].isalnum()):
         return True
     # An id has a digit and no space. So `*P001` in a full row is a case that has a footnote.
-    has_plain_id = any(EXTENSION.search(text) or PLAIN_ID.fullmatch(text) for text in ids)
+    has_plain_id = any(map(EXTENSION.search, ids)) or any(map(PLAIN_ID.fullmatch, ids))
     if first.startswith(FOOTNOTE_SIGNS) and (is_alone or not has_plain_id):
         return True
     if FOOTER_START.match(first) and (first == ids[0] or not has_plain_id):

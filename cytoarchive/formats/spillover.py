@@ -9,20 +9,23 @@ from cytoarchive.errors import InputError, reading
 from cytoarchive.formats import lmd
 from cytoarchive.formats.cells import read_table
 from cytoarchive.formats.dataset import MAX_CHANNELS, DataSet, Keywords, number, whole_number
+from cytoarchive.formats.decimal_commas import join_decimals
 from cytoarchive.formats.fcs import FileBytes, is_fcs, parse_fcs
 from cytoarchive.formats.keywords import STATE, channels_of
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.compensation import Spillover
 from cytoarchive.methods.cytometry.detectors import fold
 
-NAMED = ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
+MATRIX_KEYWORDS = ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
 SUBTRACTED = re.compile(r"\$?DFC(\d{1,2})TO(\d{1,2})")
 
 
 def is_marked_compensated(data_set: DataSet, channels: list[Channel]) -> bool:
     """Whether the file says that its values are compensated, so that no matrix may be applied."""
+    is_unmixed = any(fold(channel.stated_type) == "UNMIXEDFLUORESCENCE" for channel in channels)
     return (
         data_set.keywords.get(STATE) == "compensated"
+        or (is_unmixed and not any(map(data_set.keywords.get, MATRIX_KEYWORDS)))
         or any(channel.detector.compensated for channel in channels)
         or (lmd.is_first_set(data_set) and any(map(SUBTRACTED.fullmatch, data_set.keywords)))
     )
@@ -30,7 +33,7 @@ def is_marked_compensated(data_set: DataSet, channels: list[Channel]) -> bool:
 
 def was_compensated_by_instrument(keywords: Keywords, channels: list[Channel]) -> bool:
     """Analogue instruments subtract before the log amplifier; a matrix only records how much."""
-    if any(keywords.get(key) for key in NAMED):
+    if any(keywords.get(key) for key in MATRIX_KEYWORDS):
         return False
     size, *cells = keywords.get("$COMP", "").split(",")
     diagonal = cells[:: (whole_number(size) or 0) + 1]
@@ -40,7 +43,7 @@ def was_compensated_by_instrument(keywords: Keywords, channels: list[Channel]) -
 
 def spillover_in(keywords: Keywords, channels: list[Channel]) -> Spillover | None:
     """The file's own matrix, if it has one. InputError if that makes no sense."""
-    if text := next((keywords[key] for key in NAMED if keywords.get(key)), None):
+    if text := next((keywords[key] for key in MATRIX_KEYWORDS if keywords.get(key)), None):
         return _listed(text, channels)
     if subtracted := _subtracted(keywords, channels):
         return subtracted
@@ -90,10 +93,13 @@ def _listed(text: str, channels: list[Channel], may_subtract: bool = False) -> S
     if size and len(cells) == size * size:
         implied = channels if size == len(channels) else _fluorescence(channels)
         cells = [channel.name for channel in implied] + cells
-    if not 0 < size <= MAX_CHANNELS or len(cells) != size + size * size:
+    names, values = cells[:size], cells[size:]
+    if 0 < size * size < len(values) and not any("." in value for value in values):
+        values = join_decimals(values, size) or values
+    if not 0 < size <= MAX_CHANNELS or len(values) != size * size:
         raise InputError("the spillover matrix is incomplete")
-    matrix = np.array([number(cell) for cell in cells[size:]], float).reshape(size, size)
-    return Spillover.checked(cells[:size], matrix, may_subtract)
+    matrix = np.array([number(value) for value in values], float).reshape(size, size)
+    return Spillover.checked(names, matrix, may_subtract)
 
 
 def _subtracted(keywords: Keywords, channels: list[Channel]) -> Spillover | None:

@@ -80,6 +80,44 @@ def test_wrong_offsets_in_one_place_are_mended(wrong, where):
     np.testing.assert_array_equal(read.values, VALUES)
 
 
+@pytest.mark.parametrize("shift", [2, 3, 6, 46, 60])
+@pytest.mark.parametrize("where", ["header", "text"])
+def test_the_values_choose_between_two_starts(where, shift):
+    events = np.random.default_rng(0).integers(1024, size=(5000, 3))
+    events[:, 2] = np.arange(5000) * 20 % 65536  # The clock wraps around once.
+    keywords = described(["FSC", "SSC", "Time"], 5000, "I", 16, 1024) | {"$P3R": 65536}
+    wrong = {where: lambda a, b: (a + shift, b + shift)}
+    file = data_set(events.astype("<u2").tobytes(), keywords, **wrong) + b"vendor data " * 9
+    if shift == 6:  # Off by one event, the wrong start has hardly more faults than the right one.
+        with pytest.raises(InputError, match="do not show which is right"):
+            parse_fcs(file)
+    else:
+        np.testing.assert_array_equal(parse_fcs(file)[0].values, events)
+
+
+@pytest.mark.parametrize("extra", [0, 1, 6, 7, 60])
+def test_a_file_cut_after_its_first_data_set_is_refused(extra):
+    with pytest.raises(InputError, match="truncated"):
+        parse_fcs(floats(VALUES, NAMES, follows=True) + floats(VALUES, NAMES)[:extra])
+
+
+@pytest.mark.parametrize(
+    "segment, label", [(b"/$P3S/CD19/", "CD19"), (b"$P3S/CD19/", "CD19"), (b"PK\x03/$P3S/x/", None)]
+)
+def test_supplemental_text(segment, label):
+    start = len(floats(VALUES, NAMES, {"$BEGINSTEXT": 1000, "$ENDSTEXT": 1000}))
+    where = {"$BEGINSTEXT": f"{start:4}", "$ENDSTEXT": f"{start + len(segment) - 1:4}"}
+    assert parse_fcs(floats(VALUES, NAMES, where) + segment)[0].keywords.get("$P3S") == label
+
+
+def test_flowio_reads_our_file_of_no_events():
+    write_fcs(file := io.BytesIO(), [Channel("FSC-A"), Channel("FL1-A")], 0, [], {})
+    [ours] = parse_fcs(file.getvalue())
+    assert ours.values.shape == (0, 2) and not ours.notes
+    theirs = flowio.FlowData(file)
+    assert (theirs.event_count, len(theirs.events)) == (0, 0)
+
+
 def test_two_places_that_both_fit_are_refused():
     with pytest.raises(InputError, match="HEADER and TEXT disagree"):
         parse_fcs(floats(VALUES, NAMES, text=lambda a, b: (a + 4, b + 4)) + b"\x01" * 4)
@@ -110,6 +148,7 @@ def test_refusals_give_the_cause(file, cause):
         (b"/$P1S/CD4//CD8/$P1N/x/", {"$P1S": "CD4/CD8", "$P1N": "x"}),
         (b"/$P1S//$P1N/x/", {"$P1S": "", "$P1N": "x"}),
         (b"/$p1n /$5/$P1N/ $6 ", {"$P1N": "$6"}),
+        (b"/$CYT/S\xfcd/$P1S/\xce\xba/", {"$CYT": "Süd", "$P1S": "κ"}),
         (b"\x0cNOTE\x0c\x0cOTHER\x0cy\x0c", {"NOTE": "", "OTHER": "y"}),
     ],
 )

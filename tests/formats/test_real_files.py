@@ -4,6 +4,9 @@ import pytest
 
 from cytoarchive.errors import InputError
 from cytoarchive.formats.fcs import read_fcs
+from cytoarchive.formats.keywords import channels_of
+from cytoarchive.formats.sources import open_samples
+from cytoarchive.methods.cytometry.markers import name_channels
 from tests.real import DATA, needs_data, rows
 
 pytestmark = needs_data
@@ -30,3 +33,35 @@ def test_instrument_files(row):
 def test_every_value_equals_flowio(name):
     theirs = flowio.FlowData(str(DATA / "fcs" / name)).as_array(preprocess=False)
     np.testing.assert_array_equal(read_fcs(DATA / "fcs" / name)[0].values, theirs)
+
+
+def markers(name):
+    [data_set] = open_samples(DATA / name)
+    return list(name_channels(channels_of(data_set, data_set.values.T), {}).compared)
+
+
+@pytest.mark.parametrize("rest", [b"", b"FCS", bytes(100_000)], ids=["cut", "in header", "zeros"])
+def test_an_lmd_without_its_second_data_set_is_refused(lab, rest):
+    first = (DATA / "mrd" / "navios_1.lmd").read_bytes()[:1_131_110]
+    with pytest.raises(InputError, match="copy it again"):
+        open_samples(lab.file("cut.lmd", first + rest))
+
+
+def test_exported_channel_names():
+    assert markers(min((DATA / "lst").glob("*.fcs"))) == [
+        *("FSC", "SSC", "CD3", "CD5", "CD8+Lambda", "CD19+TCRgd", "CD20+CD4", "CD38", "CD45"),
+        "CD56+Kappa",
+    ]
+
+
+@pytest.mark.parametrize("name", ["spill_decimal_comma", "stext_no_delimiter"])
+def test_the_matrix_is_found_and_applied(lab, name):
+    lab.archive.add(DATA / "faults" / f"{name}.fcs")
+    assert round(lab.one("SELECT median(CD19) FROM events")) == 109
+
+
+def test_constructed_files():
+    assert read_fcs(DATA / "faults" / "latin1.fcs")[0].keywords["$CYT"] == "Zytometer Süd"
+    assert markers("faults/v32_types.fcs") == ["FSC", "SSC", "CD3", "CD19"]
+    assert markers("faults/s8_unlabelled.fcs") == ["FSC", "SSC", "FITC", "PE", "V1420"]
+    assert read_fcs(DATA / "faults" / "two_starts.fcs")[0].values[:, 0].sum() == 310_314

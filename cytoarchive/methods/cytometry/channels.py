@@ -1,4 +1,4 @@
-"""A channel as its file describes it, and the way from stored values to linear ones."""
+"""A channel as its file describes it, and the conversion of its stored values to linear ones."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.methods.cytometry.detectors import Detector, parse_detector
+from cytoarchive.methods.cytometry.detectors import Detector, as_stated, parse_detector
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,17 @@ class Channel:
     range: float | None = None  # $PnR: the top of the stored values
     decades: float = 0  # $PnE: 0 for a linear amplifier
     at_zero: float = 1  # $PnE: the linear value of a stored 0
-    gain: float = 1  # $PnG; for time, ticks a second
+    gain: float = 1  # $PnG; for time, the ticks in a second
     voltage: float | None = None
+    stated_type: str = ""  # $PnTYPE, such as `Side Scatter`
+    stated_feature: str = ""  # $PnFEATURE, such as `Area`
 
     @cached_property
     def detector(self) -> Detector:
-        return parse_detector(self.name)
+        detector = parse_detector(self.name)
+        if self.stated_type or self.stated_feature:
+            return as_stated(detector, self.stated_type, self.stated_feature)
+        return detector
 
     @property
     def log(self) -> bool:
@@ -29,14 +34,14 @@ class Channel:
 
     @property
     def top(self) -> float | None:
-        """The top of the range, as a linear value."""
+        """Return the top of the range, as a linear value."""
         if self.decades:
             return self.at_zero * 10**self.decades
         return self.range and self.range / self.gain
 
 
 def linearise(stored: NDArray, channels: list[Channel]) -> NDArray:
-    """Linear values by the FCS standard, as a new array of channels by events.
+    """Return linear values by the FCS standard, as a new array of channels by events.
 
     A log channel is f₂ × 10^(f₁ x / range), with no gain; a linear one is x / gain.
     """

@@ -5,9 +5,9 @@ import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 
-from cytoarchive.methods.cytometry.detectors import METAL, SUFFIX, fold
+from cytoarchive.methods.cytometry.detectors import DISPLAY_SCALE, METAL, SUFFIX, fold
 
-MAX_LABEL = 200  # characters; more is no antibody's name
+MAX_LABEL = 200  # characters; no antibody has a longer name
 
 # The canonical name first, then its other spellings. Case and punctuation never matter.
 NAMES = """
@@ -38,6 +38,7 @@ NO_MARKER = re.compile(
 CD = re.compile(r"CD0*(\d{1,3})(R[ABOC0]|[A-Z]|(?<=158)[A-Z]\d)?")
 COCKTAIL = re.compile(r"CD ?\d+[a-z]?(?: ?[+/&] ?\d{1,3}(?!\d))+", re.IGNORECASE)  # CD16+56
 BARE_NUMBER = re.compile(r"^(?=[1-9]\d{0,2}[- ](?:FITC|PE|APC|ECD|PC[57]|PerCP)\b)", re.IGNORECASE)
+MARKER_AND_DETECTOR = re.compile(r"([^:]+):(?!.*CD ?\d)[^:]+-[AHW]")  # CD45:PO-A
 CYTOPLASMIC = "CY|CYT|CYTO|CYTOPLASMIC|C|IC|I|INTRA|INTRACELLULAR"
 SURFACE = "S|SM|M|SURF|SURFACE|ANTI|HU|H"
 CLONE = re.compile(r"CLONE|\d{3}|(?=.*\d)(?=.*[A-Z])[A-Z0-9]{3,8}")
@@ -74,20 +75,26 @@ DETECTOR = re.compile(r"(UV|V|B|YG|Y|R|[BYRV]L|L|P|PAR|PARAMETER|CH|CHANNEL|AUX)
 @dataclass(frozen=True)
 class Marker:
     name: str
-    known: bool  # a CD number or a name in the vocabulary, as opposed to the file's own word
+    known: bool  # a CD number or a name in the vocabulary, and not just a word from the file
 
 
 @lru_cache(maxsize=10_000)
 def parse_marker(label: str) -> Marker | None:
-    """The marker that a label names; None if it names only a dye, a detector or nothing."""
-    text = unicodedata.normalize("NFKC", label[:MAX_LABEL])
+    """Return the marker that a label names, or None if it names only a dye or a detector."""
+    text = DISPLAY_SCALE.sub("", unicodedata.normalize("NFKC", label[:MAX_LABEL]))
+    if (
+        (pair := MARKER_AND_DETECTOR.fullmatch(text))
+        and (marker := parse_marker(pair[1]))
+        and marker.known
+    ):
+        return marker
     text = COCKTAIL.sub(lambda m: re.sub(r" ?[+/&] ?", " CD", m[0]), BARE_NUMBER.sub("CD", text))
-    for _ in range(2):  # as written, since `B220` looks like a dye; then without the dye
-        if not re.search(r"\d[-_. ][AHWsm]$", text) and (whole := _joined(text)):
+    for _ in range(2):  # Try it as written, because `B220` looks like a dye; then without dyes.
+        if not re.search(r"\d[-_. ][AHWsm]$", text) and (whole := _marker_from_words(text)):
             return Marker(whole, known=True)
         text = NOT_THE_MARKER.sub(" ", JOINED_DYE.sub(r"\1 ", text)).strip(" -_.")
     text = re.sub(r"(?<=\d) [sm]$", "", SUFFIX.sub("", text))  # a signal, or `surface`
-    if markers := _known_words(re.findall(r"[^\W_]+", text)):
+    if markers := _cocktail(re.findall(r"[^\W_]+", text)):
         return Marker("+".join(sorted(markers)), known=True)
     if NO_MARKER.fullmatch(fold(text)) or DETECTOR.fullmatch(fold(text)):
         return None
@@ -95,26 +102,30 @@ def parse_marker(label: str) -> Marker | None:
     return Marker("_".join(re.findall(r"[^\W_]+", words)), known=False)
 
 
-def _joined(text: str) -> str | None:
-    """Two numbers stay two: `CD3_2` is not CD32."""
-    return CANONICAL.get(fold(text)) if re.search(r"\d[\W_]+\d", text) else _known(fold(text))
+def _marker_from_words(text: str) -> str | None:
+    """Return the marker that the words spell. Numbers stay apart: `CD3_2` is not CD32."""
+    return (
+        CANONICAL.get(fold(text))
+        if re.search(r"\d[\W_]+\d", text)
+        else _marker_with_location(fold(text))
+    )
 
 
-def _known(key: str) -> str | None:
-    """The canonical name of a folded spelling. `cyCD3` is its own marker; `sCD3` is `CD3`."""
-    if plain := _plain(key):
+def _marker_with_location(key: str) -> str | None:
+    """Return the canonical name of a folded spelling. `cyCD3` is its own marker; `sCD3` is `CD3`."""
+    if plain := _plain_marker(key):
         return plain
     for prefixes, canonical in ((CYTOPLASMIC, "cy"), (SURFACE, "")):
         for prefix in prefixes.split("|"):
             before = key.startswith(prefix) and key[len(prefix) :]
             after = len(prefix) > 1 and key.endswith(prefix) and key[: -len(prefix)]
             for rest in (before, after):
-                if rest and len(rest) > 2 and (plain := _plain(rest)):
+                if rest and len(rest) > 2 and (plain := _plain_marker(rest)):
                     return plain if plain in ("TdT", "MPO") else canonical + plain
     return None
 
 
-def _plain(key: str) -> str | None:
+def _plain_marker(key: str) -> str | None:
     if cd := CD.fullmatch(key):
         number, suffix = cd[1], (cd[2] or "").replace("R0", "RO")
         capital = suffix.startswith("R") or suffix == "L" or number == "62"
@@ -123,13 +134,13 @@ def _plain(key: str) -> str | None:
     return CANONICAL.get(key)
 
 
-def _known_words(words: list[str]) -> set[str]:
-    """The markers in a cocktail or beside a clone's name; none if any word is not understood."""
+def _cocktail(words: list[str]) -> set[str]:
+    """Return the markers of a cocktail, without clone names; none if any other word is unknown."""
     markers: set[str] = set()
     start = 0
     while start < len(words):
         for stop in range(min(start + 3, len(words)), start, -1):
-            if marker := _joined(" ".join(words[start:stop])):
+            if marker := _marker_from_words(" ".join(words[start:stop])):
                 markers.add(marker)
                 break
         else:

@@ -6,7 +6,7 @@ from cytoarchive.methods.cytometry.vocabulary import parse_marker
 
 SPELLINGS = {
     "CD45": "CD45-ECD|CD45 PerCP-Cy5.5|PerCP CD45|cd45|CD 45|CD45KO|CD45 V500-C|89Y_CD45|CD45-A"
-    "|CD45 PerCP Cy5,5|CD45 PerCP-Cy|CD45-TC",
+    "|CD45 PerCP Cy5,5|CD45 PerCP-Cy|CD45-TC|CD45:PO-A LOGICAL|CD45.PO.A.LOGICAL|CD45:NewDye-A",
     "CD45RA": "CD45RA FITC|CD45RAFITC|cd45 ra",
     "HLA-DR": "HLADR|HLA DR V450|anti-HLA-DR",
     "SYTO41": "Syto 41|SYTO41",
@@ -39,6 +39,30 @@ def test_only_phenotype_is_compared():
 
 def test_the_name_may_be_the_marker():
     assert compared("CD4", "hladr") == {"CD4": "CD4", "HLA-DR": "hladr"}
+
+
+def test_names_as_analysis_programs_export_them():
+    names = {
+        "FSC": "FSC-A LINEAR",
+        "SSC": "SSC-A Exp-SSC Low",
+        "CD5": "CD5:PerCP Cy5-5-A LOGICAL",
+        "CD8+Lambda": "CD8+IgL:FITC-A LOGICAL",
+        "CD19+TCRgd": "CD19/TCRgd:PE Cy7-A LOGICAL",
+    }
+    assert compared(*names.values(), "FSC-H LINEAR") == names
+
+
+def test_features_of_pictures_are_not_stains():
+    found = compared(
+        *("Size (FSC)", "FSC-T", "FSC-A", "SSC (Imaging)-A", "LightLoss (Violet)-A", "FITC-T"),
+        *("Radial Moment (FITC)", "Center of Mass (X) (PE)", "Delta CoM (FITC/PE)", "FITC-A"),
+    )
+    assert found == {"FSC": "FSC-A", "SSC": "SSC (Imaging)-A", "FITC": "FITC-A"}
+
+
+def test_not_every_final_t_is_a_time_to_peak():
+    naming = name_channels([Channel("HDR-T"), Channel("CAR-T"), Channel("CD3")], {})
+    assert [name.kind for name in naming.names] == ["time", "fluorescence", "fluorescence"]
 
 
 def test_the_compensated_twin_is_compared():
