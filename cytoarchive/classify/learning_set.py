@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed
-from cytoarchive.methods.classif1.classifier import LEAST_REFERENCE
+from cytoarchive.methods.classif1.classifier import LEAST_REFERENCE, Classifier
 from cytoarchive.store.cohort import case_labels
 from cytoarchive.store.query import selected
 from cytoarchive.store.store import Store
@@ -73,6 +73,33 @@ def _cases_where(store: Store, condition: str) -> set[str]:
     return {case for _, case in selected(store, condition)}
 
 
+def drop_unmeasured_classes(
+    values: NDArray, classes: NDArray, names: list[str], warnings: list[str]
+) -> tuple[list[str], NDArray, NDArray]:
+    """Leave out each disease that lacks most of the features that the other diseases have.
+
+    It was measured with another panel. Its mask would be 0 wherever it has no value, so it would
+    tie with the reference. Returns the remaining names, the positions of their cases, and those
+    cases' new class numbers.
+    """
+    present = ~np.isnan(values)
+    present = present[:, present[classes == 0].sum(axis=0) >= LEAST_REFERENCE]
+    measured = {number: present[classes == number].any(axis=0) for number in range(1, len(names))}
+    while len(measured) > 1:
+        fewest = min(measured, key=lambda number: measured[number].sum())
+        n_measured, n_features = measured[fewest].sum(), np.any([*measured.values()], axis=0).sum()
+        if 2 * n_measured >= n_features:
+            break
+        del measured[fewest]
+        warnings.append(
+            f"the class {names[fewest]} was left out, because its cases have only {n_measured:,} "
+            f"of the {n_features:,} features; train a separate classifier for each panel"
+        )
+    kept = [0, *measured]
+    cases = np.flatnonzero(np.isin(classes, kept))
+    return [names[number] for number in kept], cases, np.searchsorted(kept, classes[cases])
+
+
 def usable_columns(
     values: NDArray, classes: NDArray, features: list[str], warnings: list[str]
 ) -> list[int]:
@@ -113,6 +140,23 @@ def _is_code_for_class(values: NDArray, classes: NDArray, n_distinct: int) -> bo
     by_class = [values[classes == number] for number in np.unique(classes)]
     recur = all(len(set(part)) <= max(1, len(part) / CASES_PER_CODE) for part in by_class)
     return recur and sum(len(set(part)) for part in by_class) == n_distinct
+
+
+def unclassified_warnings(classifier: Classifier, values: NDArray, cases: list[str]) -> list[str]:
+    """Say which cases of the learning set get no class, and why. `values` is cases by features."""
+    calls = dict(zip(cases, classifier.calls(classifier.signs(values)), strict=True))
+    withheld = [case for case, call in calls.items() if call.label is None]
+    tied = [case for case, call in calls.items() if call.label and call.reason]
+    causes = {
+        "lack at least half of the kept features, as cases of another panel do": withheld,
+        "match two classes equally well": tied,
+    }
+    return [
+        f"{len(some):,} of {len(cases):,} cases are unclassified because they {cause}: "
+        + listed(some)
+        for cause, some in causes.items()
+        if some
+    ]
 
 
 def patient_folds(classes: NDArray, patients: NDArray) -> list[NDArray]:

@@ -114,15 +114,16 @@ def classified(
             [own[f] for own in lowered if f in own] for f in map(str.lower, classifier.features)
         ]
         signs = classifier.signs(np.array([[np.mean(own or np.nan) for own in found]]))
-        [(call, factor)] = classifier.calls(signs)
+        [call] = classifier.calls(signs)
         pattern = "".join(SYMBOLS[sign] or "." for sign in signs[0].tolist())
         rows.append(
             {
                 "classifier": name,
-                "call": call,
-                "coincidence": factor,
-                "votes": sum(map(bool, found)),
+                "call": call.label,
+                "coincidence": call.coincidence,
+                "votes": call.votes,
                 "pattern": pattern,
+                "reason": call.reason,
             }
         )
     return rows

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from cytoarchive.classify.learning_set import (
     LEAST_CASES,
     LearningSet,
+    drop_unmeasured_classes,
     patient_folds,
+    unclassified_warnings,
     usable_columns,
 )
 from cytoarchive.errors import InputError, listed, reading, unknown
@@ -56,6 +58,9 @@ class Learner:
                 check_classifier(db, name)
                 features = self._features(db, group.label)
                 values = feature_matrix(db, ids, features)
+            names, kept_cases, classes = drop_unmeasured_classes(values, classes, names, warnings)
+            ids, patients = [ids[i] for i in kept_cases], patients[kept_cases]
+            values = values[kept_cases]
             usable = usable_columns(values, classes, features, warnings)
             values, features = values[:, usable], [features[i] for i in usable]
 
@@ -85,6 +90,8 @@ class Learner:
             folds = [np.ones(len(ids), bool), *patient_folds(classes, patients)]
             (classifier, learning), *held_out = tracked("Sieving", learn, folds, progress)
             _save(change, name, classifier, group, ids)
+        kept_values = values[:, [features.index(feature) for feature in classifier.features]]
+        warnings += unclassified_warnings(classifier, kept_values, ids)
         crossed = np.sum([matrix for _, matrix in held_out], axis=0)
         honest, own = (float(np.mean(m.diagonal() / m.sum(axis=1))) for m in (crossed, learning))
         return Training(

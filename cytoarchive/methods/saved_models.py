@@ -10,7 +10,7 @@ from cytoarchive.errors import InputError
 
 @contextmanager
 def saved_fields(text: str | bytes, format: str, what: str) -> Iterator[Any]:
-    """The fields of a model. Whatever is wrong with them while it is built becomes one refusal."""
+    """Give a saved model's fields. An error in using them becomes an InputError: "not `what`"."""
     try:
         fields = json.loads(text)
         if fields["format"] != format:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cytoarchive.errors import one_of, reading
 from cytoarchive.formats.cells import read_whole
 from cytoarchive.methods.classif1.classifier import Classifier
-from cytoarchive.methods.classif1.triple_matrix import MISSING, SYMBOLS
+from cytoarchive.methods.classif1.triple_matrix import SYMBOLS
 from cytoarchive.store.audit import EXPORTS
 from cytoarchive.store.sql import Db, column, insert, literal, quoted, sql_list
 from cytoarchive.store.views import numeric_columns
@@ -69,24 +69,20 @@ def refresh_calls(db: Db, entries: list[dict[str, Any]]) -> list[str]:
         values = feature_matrix(db, cases, classifier.features)
         signs = classifier.signs(values)
         rows = [
-            {"name": name, "case_id": case, "call": call, "coincidence": factor}
-            | {
-                "votes": len(own) - own.count(MISSING),
-                "signs": [*map(SYMBOLS.get, own)],
-                "levels": levels,
-            }
-            for case, (call, factor), own, levels in zip(
+            {"name": name, "case_id": case, "call": call.label, "coincidence": call.coincidence}
+            | {"votes": call.votes, "signs": [*map(SYMBOLS.get, row)], "levels": levels}
+            for case, call, row, levels in zip(
                 cases, classifier.calls(signs), signs.tolist(), values, strict=True
             )
-            if call
+            if call.label
         ]
         insert(db, "stored.calls", rows)
         now = dict.fromkeys(cases) | {row["case_id"]: row["call"] for row in rows}
         old = [(case, call) for own, case, call in before if own == name and case in now]
         if changed := [now[case] for case, call in old if now[case] != call]:
             warnings.append(
-                f"the classifier {name} now calls {len(changed):,} cases differently, and has no "
-                f"features for {changed.count(None):,} of them; it may need training again"
+                f"the classifier {name} now calls {len(changed):,} cases differently, and has too "
+                f"few features for {changed.count(None):,} of them; it may need training again"
             )
     return warnings
 

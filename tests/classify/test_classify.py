@@ -55,11 +55,11 @@ def test_a_table_alone(lab):
         "-",
         "AML",
     )
-    annotate(lab, pd.DataFrame({"case_id": ["Zeb0-0", "new"], "m2": [100, None]}))
+    annotate(lab, pd.DataFrame({"case_id": ["Zeb0-0", "new1"], "m2": [100, None]}))
     assert (
         lab.one("SELECT sign FROM triple_matrix WHERE case_id = 'Zeb0-0' AND feature = 'm2'") == "+"
     )
-    assert lab.one("SELECT aml FROM cohort WHERE case_id = 'new'") is None
+    assert lab.one("SELECT aml FROM cohort WHERE case_id = 'new1'") is None
     lab.archive.remove(cases=["Zeb0-119"])
     assert not any(b"Zeb0-119" in data for data in lab.contents().values())
 
@@ -134,6 +134,17 @@ def test_events_and_lookup(lab):
     )
     shown = lab.run("classif1", "show", "archive", "aml", "--format", "json")
     assert all(row["feature"].endswith("% (events)") for row in json.loads(shown.stdout))
+
+
+def test_cases_of_another_panel_get_no_call_and_are_explained(lab):
+    other_panel = table(1, 9)[["case_id", "m0"]].assign(diagnosis=["B-ALL"] * 6 + ["normal"] * 3)
+    annotate(lab, pd.concat([table(0), other_panel]).drop(columns=["flat", "code", "row"]))
+    trained = train(lab)
+    assert trained.balanced_accuracy > 0.9
+    warnings = "\n".join(trained.warnings)
+    assert "B-ALL was left out, because its cases have only 1 of the 8 features" in warnings
+    assert "3 of 123 cases are unclassified because they lack at least half" in warnings
+    assert lab.rows("SELECT DISTINCT aml FROM cohort WHERE case_id LIKE 'Zeb1-%'") == [(None,)]
 
 
 def test_refusals(lab):

@@ -21,9 +21,28 @@ from cytoarchive.methods.classif1.triple_matrix import (
 class Classif1(ClassifierMixin, BaseEstimator):
     """Valet's triple-matrix classifier. X is cases by columns, and may hold NaN.
 
-    `reference` is the class that sets the percentiles; by default the largest. Each column gets
-    the best of `percentiles`. A tie is predicted as `unclassified`: by default that word, or -1
-    among numbers. `columns_`, `low_`, `high_` and `masks_` (by `classes_`) are the result.
+    Parameters
+    ----------
+    reference
+        The class whose percentiles are the thresholds. By default it is the largest class.
+    percentiles
+        The lower percentile of each pair to try. Each column gets the pair that suits it best.
+    max_columns
+        The most columns to keep.
+    unclassified
+        What `predict` returns for a tie, or for a case that lacks half of the kept columns or more.
+        By default it is "unclassified", or -1 if the classes are numbers.
+    random_state
+        The seed for resampling the patients.
+
+    Attributes
+    ----------
+    columns_
+        The positions in X of the kept columns.
+    levels_, low_, high_
+        Each kept column's lower percentile, and its two thresholds.
+    masks_
+        The sign (-1, 0 or 1) of each class in each kept column, in the order of `classes_`.
     """
 
     def __init__(
@@ -38,7 +57,7 @@ class Classif1(ClassifierMixin, BaseEstimator):
         self.unclassified, self.random_state = unclassified, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """`groups` is each case's patient."""
+        """Choose the columns, thresholds and masks. `groups` is each case's patient."""
         values, labels = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(labels)
         self.classes_, classes = np.unique(labels, return_inverse=True)
@@ -64,19 +83,20 @@ class Classif1(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
-        called, _ = self._classified(X)
+        """Return each case's class, or `unclassified`."""
+        called, _ = self._classify(X)
         if (called >= 0).all():
             return self.classes_[called]
-        usual = -1 if self.classes_.dtype.kind in "biuf" else "unclassified"
-        return np.append(self.classes_, usual if self.unclassified is None else self.unclassified)[
-            called
-        ]
+        unclassified = self.unclassified
+        if unclassified is None:
+            unclassified = -1 if self.classes_.dtype.kind in "biuf" else "unclassified"
+        return np.append(self.classes_, unclassified)[called]
 
     def coincidence(self, X: ArrayLike) -> NDArray:
-        """The share of each case's positions that match its best mask."""
-        return self._classified(X)[1]
+        """Return the share of each case's values that match its best mask; NaN if too few."""
+        return self._classify(X)[1]
 
-    def _classified(self, X: ArrayLike) -> tuple[NDArray, NDArray]:
+    def _classify(self, X: ArrayLike) -> tuple[NDArray, NDArray]:
         check_is_fitted(self)
         values = validate_data(
             self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"

@@ -33,7 +33,7 @@ export function showMatches(matches, population) {
         "div.stack",
         card("Probable diagnoses", diagnoses(matches)),
         populations.length > 0 && card("Gates", populations),
-        matches.calls.length > 0 && card("CLASSIF1", records(["classifier", "call", "coincidence"], matches.calls)),
+        matches.calls.length > 0 && card("CLASSIF1", records(["classifier", "call", "coincidence", "reason"], matches.calls)),
       ),
     ),
   ];

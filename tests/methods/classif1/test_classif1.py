@@ -7,6 +7,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cytoarchive import Classif1
+from cytoarchive.methods.classif1.classifier import Call, Classifier, Position
 from cytoarchive.methods.classif1.features import quadrant_statistics
 from cytoarchive.methods.classif1.triple_matrix import MISSING, classify, percentiles, triple_matrix
 
@@ -23,10 +24,32 @@ def test_it_is_a_scikit_learn_estimator(estimator, check):
 
 
 def test_valets_example_with_missing_values_and_a_tie():
-    cases = signs("00000", "-++--", "+--++", "+--00", "+-...", "+-.00")
+    cases = signs("00000", "-++--", "+--++", "+--00", "+--..", "+-.00")
     called, coincidence = classify(cases, signs("00000", "+--++"))
     assert called.tolist() == [0, 0, 1, 1, 1, -1]
     assert coincidence.tolist() == [1, 1, 1, 0.6, 1, 0.5]
+
+
+def test_a_call_needs_a_value_in_more_than_half_of_the_positions():
+    positions = [
+        Position(name, 5, (0, 1, sign)) for name, sign in zip("abcd", (1, 1, -1, -1), strict=True)
+    ]
+    classifier = Classifier(("normal", "A", "B"), tuple(positions))
+    too_few = "the case has {} of the classifier's 4 features, and a call needs 3"
+    assert classifier.calls(signs("+++.", "000.", "00..", "....", "+++-")) == [
+        Call("A", 1, 3, None),
+        Call("normal", 1, 3, None),
+        Call(None, None, 2, too_few.format(2)),
+        Call(None, None, 0, too_few.format(0)),
+        Call("unclassified", 0.75, 4, "the case matches A and B equally well"),
+    ]
+
+
+def test_the_estimator_withholds_a_call_on_one_column():
+    values, benign = load_breast_cancer(return_X_y=True)
+    model = Classif1(1).fit(values, benign)
+    values[:, model.columns_[1:]] = np.nan
+    assert (model.predict(values) == -1).all() and np.isnan(model.coincidence(values)).all()
 
 
 @given(st.integers(0, 1000), st.floats(0, 100))
