@@ -10,7 +10,7 @@ from typing import Any
 from cytoarchive.errors import InputError
 from cytoarchive.formats import dates
 
-CLEAR = "NULL"  # erases a stored value, which an empty cell leaves as it is
+CLEAR = "NULL"  # It erases a stored value. An empty cell does not.
 MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "\\n", "#ref!", "#value!"}
 NO_NUMBER = {"-", "--", "–", "—", "?", ".", "unknown", "#div/0!"}
 ID_HEADER = re.compile(r"(.*[\W_])?(id|mrn|accession|barcode)([\W_]*(no|number))?\W*", re.I)
@@ -27,12 +27,12 @@ NUMBER = {
 TYPOGRAPHY = str.maketrans("−’", "-'")
 SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
-Readings = dict[str, dict[Any, Any]]  # a cell's text -> each way to read it -> its value
+Readings = dict[str, dict[Any, Any]]  # a cell's text -> decimal mark or date order -> value
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """How to read what the table itself leaves open."""
+    """The user's date order and decimal mark, for cells that could be read in two ways."""
 
     date_order: str | None = None
     decimal: str | None = None
@@ -57,39 +57,45 @@ def as_text(texts: list[str]) -> Column:
 def infer_types(
     table: Mapping[str, list[str]], rows: list[int], spelling: Spelling, delimiter: str
 ) -> dict[str, Column]:
-    """Each column as booleans, numbers or dates where all its cells allow that; else as text."""
+    """Type each column as booleans, numbers or dates if all its cells allow it, or else as text."""
     columns: dict[str, Column] = {}
     numbers: dict[str, Readings] = {}
-    moments: dict[str, Readings] = {}
-    points = []  # columns that show the decimal mark to be a point
+    date_columns: dict[str, Readings] = {}
+    point_evidence = []  # from columns in which the decimal mark must be a point
     for name, texts in table.items():
         columns[name] = as_text(texts)
         cells = [t for t in set(columns[name].values) if t and t.casefold() not in NO_NUMBER]
         lines = "\n".join([*cells, ""])
         if name == "collected":
-            moments[name] = _all_dates(texts, cells, rows)
+            date_columns[name] = _all_dates(texts, cells, rows)
         elif not cells or ID_HEADER.fullmatch(name) or ID_LIKE.search(lines):
             continue
         elif PLAIN_NUMBERS.fullmatch(lines) and ("." not in lines or NOT_THOUSANDS.search(lines)):
             columns[name] = _numbers({cell: float(cell.rstrip("%")) for cell in cells}, texts)
-            points += [{"."}] if "." in lines else []
+            point_evidence += [{"."}] if "." in lines else []
         elif all(cell.casefold() in ("true", "false") for cell in cells):
             truth = {cell: cell.casefold() == "true" for cell in cells}
             columns[name] = Column("BOOLEAN", [truth.get(text) for text in texts], texts)
         elif found := _readings(cells, _number_readings):
             numbers[name] = found
         elif found := _readings(cells, _date_readings):
-            moments[name] = found
+            date_columns[name] = found
 
-    marks = _agreed(spelling.decimal, [*points, *map(_ways, numbers.values())])
+    marks = _shared_conventions(
+        spelling.decimal, [*point_evidence, *map(_possible_conventions, numbers.values())]
+    )
     for name, found in numbers.items():
         usual = delimiter != ";" and not any("," in cell for cell in found)
         hints = [marks, {"."} if usual else set()]
-        values = _settled(found, hints, name, table[name], rows, "--decimal . or --decimal ,")
+        values = _choose_values(found, hints, name, table[name], rows, "--decimal . or --decimal ,")
         columns[name] = _numbers(values, table[name])
-    orders = _agreed(spelling.date_order, [*map(_ways, moments.values())])
-    for name, found in moments.items():
-        values = _settled(found, [orders], name, table[name], rows, "--date-order dmy, mdy or ymd")
+    orders = _shared_conventions(
+        spelling.date_order, [*map(_possible_conventions, date_columns.values())]
+    )
+    for name, found in date_columns.items():
+        values = _choose_values(
+            found, [orders], name, table[name], rows, "--date-order dmy, mdy or ymd"
+        )
         columns[name] = _dates(values, table[name])
     return columns
 
@@ -113,9 +119,9 @@ def _number_readings(cell: str) -> dict[str, float]:
     }
 
 
-def _date_readings(cell: str) -> dict[dates.Order, datetime]:
+def _date_readings(cell: str) -> dict[dates.DateOrder, datetime]:
     found = dates.readings(cell)
-    if len(found) > 1 and re.match(r"\d\d?[./]", cell):  # a short year comes first only with dashes
+    if len(found) > 1 and re.match(r"\d\d?[./]", cell):  # Only dashes follow a short year.
         found.pop("ymd", None)
     return found
 
@@ -134,27 +140,40 @@ def _all_dates(texts: list[str], cells: list[str], rows: list[int]) -> Readings:
     return found
 
 
-def _ways(found: Readings) -> set[Any]:
-    """The ways of reading that suit every cell."""
+def _possible_conventions(found: Readings) -> set[Any]:
+    """Return the decimal marks, or the date orders, that suit every cell of a column."""
     return set.intersection(*map(set, found.values())) if found else set(dates.ORDERS)
 
 
-def _agreed(chosen: str | None, ways: list[set[Any]]) -> set[Any]:
-    return {chosen} if chosen else set.intersection(*ways) if ways else set()
+def _shared_conventions(chosen: str | None, conventions: list[set[Any]]) -> set[Any]:
+    """Return the user's choice, or else the conventions that suit all columns."""
+    if chosen:
+        return {chosen}
+    return set.intersection(*conventions) if conventions else set()
 
 
-def _settled(
-    found: Readings, hints: list[set[Any]], name: str, texts: list[str], rows: list[int], fix: str
+def _choose_values(
+    found: Readings,
+    hints: list[set[Any]],
+    name: str,
+    texts: list[str],
+    rows: list[int],
+    option_hint: str,
 ) -> dict[str, Any]:
-    """Each cell's one value. The column's own evidence comes first, then each hint."""
-    ways = _ways(found)
+    """Return each cell's value. The column's cells decide first, and then each hint in turn."""
+    conventions = _possible_conventions(found)
     for hint in hints:
-        ways = ways & hint or ways
-    options = {cell: {read[way] for way in ways or read} for cell, read in found.items()}
+        conventions = conventions & hint or conventions
+    options = {
+        cell: {read[convention] for convention in conventions or read}
+        for cell, read in found.items()
+    }
     for row, text in zip(rows, texts, strict=True):
         if len(options.get(text, ())) > 1:
             shown = " or ".join(str(v).removesuffix(" 00:00:00") for v in sorted(options[text]))
-            way_out = f"say which with {fix}" if ways else "spell the whole column one way"
+            way_out = (
+                f"say which with {option_hint}" if conventions else "spell the whole column one way"
+            )
             raise InputError(f"row {row}: {name} '{text}' is ambiguous ({shown}); {way_out}")
     return {cell: values.pop() for cell, values in options.items()}
 

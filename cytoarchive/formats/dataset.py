@@ -26,12 +26,12 @@ class DataSet:
     read: Callable[[int, int], NDArray] = field(repr=False)  # events [start, stop) by channels
     version: str | None = None  # of FCS; None for a table of events
     notes: tuple[str, ...] = ()  # faults that were mended or passed over
-    repaired: bool = False  # whether DATA's offsets were among them
+    repaired: bool = False  # whether the offsets of DATA had to be corrected
     offset: int = 0  # of its HEADER in the file
 
     @cached_property
     def channels(self) -> list[str]:
-        """The `$PnN` names."""
+        """The channels' names, from `$PnN`."""
         count = whole_number(self.keywords["$PAR"]) or 0
         return [self.keywords.get(f"$P{n}N") or f"P{n}" for n in range(1, count + 1)]
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed
+from cytoarchive.formats.columns import MISSING
 from cytoarchive.formats.dataset import DataSet, check_size
 from cytoarchive.formats.event_text import (
     MAX_VALUES,
@@ -27,10 +28,11 @@ from cytoarchive.formats.ids import as_id
 from cytoarchive.formats.worksheet import HEAD_ROWS
 
 PARQUET = b"PAR1"
+ONE_OR_HUNDRED = re.compile(r"1(00)?([.,]0*)?")
 
 
 def from_array(values: Any, channels: Sequence[str] | None = None) -> DataSet:
-    """A data set from events by channels: an array with its names, or a data frame."""
+    """Return a data set for a data frame, or for an array of events by channels and its names."""
     names = channels if channels is not None else getattr(values, "column_names", None)
     names = [str(name) for name in (getattr(values, "columns", ()) if names is None else names)]
     try:
@@ -43,14 +45,14 @@ def from_array(values: Any, channels: Sequence[str] | None = None) -> DataSet:
 
 
 def as_tube(given: Any) -> Path | DataSet:
-    """A path, a data set or a data frame."""
+    """Return a path or a data set as it is, and a data frame as a data set."""
     if isinstance(given, str | PathLike):
         return Path(given)
     return given if isinstance(given, DataSet) else from_array(given)
 
 
 def write_with_sheet(folder: Path, data_set: DataSet, sample_id: str) -> tuple[Path, Path]:
-    """A Parquet file to stand as an array's original, and a sheet that gives it its id."""
+    """Write an array's events as a Parquet file, and a sheet that gives the sample its id."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -68,7 +70,7 @@ def write_with_sheet(folder: Path, data_set: DataSet, sample_id: str) -> tuple[P
 
 
 def looks_like_events(path: Path) -> bool:
-    """Whether a file met in a folder is events, and not a sheet, labels or a spillover matrix."""
+    """Return whether a table in a folder holds events, and not cases, labels or a matrix."""
     try:
         if _is_parquet(path):
             import pyarrow.parquet as pq
@@ -78,15 +80,30 @@ def looks_like_events(path: Path) -> bool:
     except (InputError, ValueError):
         return False
     body = [row.cells for row in head.rows if row.number > header.number]
-    square = len(header.cells) - len(body) in (0, 1) and all(
-        re.fullmatch(r"1(00)?([.,]0*)?", "".join(row[i - len(body) :][:1]))
-        for i, row in enumerate(body)
+    has_measurements = any(
+        NUMERAL.fullmatch(cell) and cell not in ("0", "1") for row in body for cell in row[1:]
     )
-    measured = any(NUMERAL.fullmatch(c) and c not in ("0", "1") for row in body for c in row[1:])
-    named = (
-        any(cell and not VALUE.fullmatch(cell) for cell in body[0]) and "event" not in header.cells
+    # A table of results has a row for each sample, and names the sample in a column of text.
+    has_row_names = "event" not in header.cells and any(
+        _is_word(column[0]) and (len(body) == 1 or len(set(column)) > 1)
+        for column in zip(*body, strict=False)
     )
-    return names_channels(header.cells) and measured and not square and not named
+    return (
+        names_channels(header.cells)
+        and has_measurements
+        and not has_row_names
+        and not _is_spillover_matrix(header.cells, body)
+    )
+
+
+def _is_word(cell: str) -> bool:
+    return not VALUE.fullmatch(cell) and cell.casefold() not in MISSING
+
+
+def _is_spillover_matrix(names: list[str], body: list[list[str]]) -> bool:
+    """Return whether the table is square, with 1 or 100 all along its diagonal."""
+    diagonal = ("".join(row[i - len(body) :][:1]) for i, row in enumerate(body))
+    return len(names) - len(body) in (0, 1) and all(map(ONE_OR_HUNDRED.fullmatch, diagonal))
 
 
 def read_event_table(path: Path) -> DataSet:
@@ -98,14 +115,14 @@ def read_event_table(path: Path) -> DataSet:
         raise InputError(f"the table cannot be read: {str(error).splitlines()[0]}") from None
     names = [name.strip() for name in table.column_names]
     if "sample_id" in names and len(table.column(names.index("sample_id")).unique()) > 1:
-        raise InputError("it has several values of sample_id; a table of events is one sample")
+        raise InputError("it has several values of sample_id; save each sample in a separate file")
     if is_sheet(names):
         raise InputError("it is a case sheet, not events; give it with --cases")
     numeric = [
         pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in table.schema.types
     ]
     named = [i for i, name in enumerate(names) if name not in NOT_CHANNELS]
-    named = [i for i in named if not names[i].endswith("_decision")]  # a gate's, in our exports
+    named = [i for i in named if not names[i].endswith("_decision")]  # Our exports have these.
     kept = [i for i in named if numeric[i] and not _is_label(names[i], table.column(i))]
     if not kept:
         raise InputError("it has no column of numbers")
@@ -116,8 +133,8 @@ def read_event_table(path: Path) -> DataSet:
     others = [names[i] for i in named if i not in kept]
     notes = [f"columns of text or labels were passed over: {listed(others)}"] if others else []
     data_set = _data_set([names[i] for i in kept], events.T, *notes)
-    if own := (table.schema.metadata or {}).get(b"cytoarchive"):
-        data_set.keywords.update(_exported_keywords(own, [names[i] for i in kept]))
+    if description := (table.schema.metadata or {}).get(b"cytoarchive"):
+        data_set.keywords.update(_exported_keywords(description, [names[i] for i in kept]))
     return data_set
 
 
@@ -131,13 +148,13 @@ def _is_label(name: str, column: Any) -> bool:
     )
 
 
-def _exported_keywords(own: bytes, names: list[str]) -> dict[str, str]:
-    """What `export` says of its Parquet files, unless their columns have been changed since."""
+def _exported_keywords(description: bytes, names: list[str]) -> dict[str, str]:
+    """Return the keywords that `export` put in a Parquet file, or none if its columns changed."""
     try:
-        said = json.loads(own)
-        described = (zip("NSR", said["channels"][name], strict=True) for name in names)
-        keywords = {f"$P{n}{k}": v for n, pairs in enumerate(described, 1) for k, v in pairs}
-        return {key: str(value or "") for key, value in (said["keywords"] | keywords).items()}
+        stated = json.loads(description)
+        per_channel = (zip("NSR", stated["channels"][name], strict=True) for name in names)
+        keywords = {f"$P{n}{k}": v for n, pairs in enumerate(per_channel, 1) for k, v in pairs}
+        return {key: str(value or "") for key, value in (stated["keywords"] | keywords).items()}
     except (ValueError, KeyError, TypeError):
         return {}
 

@@ -25,7 +25,7 @@ MAX_VALUES = 1_000_000_000  # a table is read whole, unlike an FCS file
 NUMERAL = re.compile(r"[-+−]?(?:[\d.,][\d.,' \u00a0\u202f]*(?:e[-+]?\d+)?|inf)", re.IGNORECASE)
 VALUE = re.compile(rf"{NUMERAL.pattern}|nan?|true|false", re.IGNORECASE)
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
-NOT_CHANNELS = ("", "event", "sample_id")  # row numbers, and what our own exports add
+NOT_CHANNELS = ("", "event", "sample_id")  # row numbers, and what our exports add
 
 
 def is_sheet(names: list[str]) -> bool:
@@ -43,7 +43,7 @@ def names_channels(names: list[str]) -> bool:
 
 
 def find_header(path: Path) -> tuple[TextTable, Row]:
-    """The first rows, and the header: the names, at the last row above the numbers."""
+    """Return the first rows, and a header numbered as the last row above the events."""
     with path.open("rb") as file:
         data = file.read(HEAD_BYTES)
     data = _without_cut_line(data)
@@ -58,14 +58,18 @@ def find_header(path: Path) -> tuple[TextTable, Row]:
     for i in range(min(len(rows) - 1, HEAD_ROWS)):
         width = len(rows[i + 1].cells)
         if numeric[i] == 0 and numeric[i + 1] > 1 and sum(map(bool, rows[i].cells)) >= width / 2:
-            named = (row for row in rows[i::-1][:3] if names_channels(row.cells))  # above units
+            # A row of units may lie between the names and the events.
+            named = (row for row in rows[i::-1][:3] if names_channels(row.cells))
             names = next(named, rows[i]).cells
-            short = width == len(names) + 1 and rows[i + 1].cells[-1]  # R names no column of rows
-            return head, Row(rows[i].number, ["", *names] if short else names)
+            # R gives the column of row names no header.
+            lacks_first = width == len(names) + 1 and rows[i + 1].cells[-1]
+            return head, Row(rows[i].number, ["", *names] if lacks_first else names)
     if rows and numeric[0] == len(rows[0].cells) > 1:
         raise InputError("the table has no header; put the channels' names in its first row")
     if any(is_id_header(cell) for row in rows[:1] for cell in row.cells):
         raise InputError("it is a case sheet, not events; give it with --cases")
+    if len(rows) == 1 and names_channels(rows[0].cells):
+        raise InputError("it has the channels' names, but no events")
     raise InputError("not an FCS file, nor a table of events" if data else "it is empty")
 
 
@@ -77,7 +81,7 @@ def _without_cut_line(head: bytes) -> bytes:
 
 
 def read_text(path: Path) -> Any:
-    """By Arrow's fast reader where every cell is a plain number; else cell by cell."""
+    """Return an Arrow table. Its fast reader is used if every cell is a plain number."""
     import pyarrow as pa
     from pyarrow import csv
 
@@ -126,7 +130,11 @@ def _cell_by_cell(path: Path, header: Row) -> Any:
         numerals = [bool(NUMERAL.fullmatch(text)) for text in column.texts]
         if column.type == "VARCHAR" and any(numerals) and name not in NOT_CHANNELS:
             found = zip(rows, column.texts, numerals, strict=True)
-            odd = ((r, t) for r, t, fine in found if not fine and t.casefold() not in MISSING)
+            odd = (
+                (r, t)
+                for r, t, is_numeral in found
+                if not is_numeral and t.casefold() not in MISSING
+            )
             row, text = next(odd, (rows[0], column.texts[0]))
             raise InputError(f"row {row.number}: {name} '{text[:40]}' is not a plain number")
     return pa.table([pa.array(column.values) for column in columns], names=header.cells[:width])

@@ -20,23 +20,22 @@ from cytoarchive.methods.cytometry.channels import Channel
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class ExportedSample:
     """A sample as it leaves the archive."""
 
     metadata: dict[str, Any]  # its row of the sheet
     channels: dict[str, Channel]  # by column
     keywords: Keywords
     n_events: int
-    tables: Callable[
-        [], Iterator[pa.Table]
-    ]  # `event`, the channels and the populations; one or more
+    # It yields at least one table of `event`, the channels and the populations.
+    tables: Callable[[], Iterator[pa.Table]]
 
     def matrices(self) -> Iterator[NDArray]:
         for table in self.tables():
             yield np.column_stack([table[name].to_numpy() for name in self.channels])
 
 
-def to_fcs(path: Path, sample: Outgoing) -> None:
+def to_fcs(path: Path, sample: ExportedSample) -> None:
     with path.open("wb") as file:
         channels = list(sample.channels.values())
         if not all(channel.range for channel in channels):  # `$PnR` is required
@@ -46,19 +45,19 @@ def to_fcs(path: Path, sample: Outgoing) -> None:
         write_fcs(file, channels, sample.n_events, sample.matrices(), sample.keywords)
 
 
-def to_parquet(path: Path, sample: Outgoing) -> None:
+def to_parquet(path: Path, sample: ExportedSample) -> None:
     tables = sample.tables()
     first = next(tables)
     described = {name: [c.name, c.label, c.range] for name, c in sample.channels.items()}
-    own = json.dumps({"keywords": sample.keywords, "channels": described})
-    schema = first.schema.with_metadata({"cytoarchive": own})
+    description = json.dumps({"keywords": sample.keywords, "channels": described})
+    schema = first.schema.with_metadata({"cytoarchive": description})
     with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=False) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
 
 
-def to_csv(path: Path, sample: Outgoing) -> None:
+def to_csv(path: Path, sample: ExportedSample) -> None:
     with path.open("wb") as file:
         for i, table in enumerate(sample.tables()):
             for at, column in enumerate(table.columns):
@@ -69,8 +68,8 @@ def to_csv(path: Path, sample: Outgoing) -> None:
             csv.write_csv(table.rename_columns(names), file, csv.WriteOptions(include_header=not i))
 
 
-def to_anndata(path: Path, samples: Sequence[Outgoing]) -> None:
-    """A row for each event. A channel that a sample lacks is NaN."""
+def to_anndata(path: Path, samples: Sequence[ExportedSample]) -> None:
+    """Write a row for each event. A channel that a sample lacks is NaN."""
     try:
         import anndata
         import pandas as pd

@@ -42,7 +42,7 @@ Bytes = bytes | FileBytes
 
 
 def read_fcs(path: str | PathLike[str]) -> list[DataSet]:
-    """Every data set in an FCS or LMD file, each with `values`, `channels` and `keywords`."""
+    """Read every data set in an FCS or LMD file. Each has `values`, `channels` and `keywords`."""
     with reading(path):
         data_sets = parse_fcs(FileBytes(Path(path)))
         for data_set in data_sets:
@@ -55,7 +55,7 @@ def is_fcs(file: Bytes, offset: int = 0) -> bool:
 
 
 def parse_fcs(file: Bytes) -> list[DataSet]:
-    """The data sets, checked against the file's size; their events are not yet read."""
+    """Return the data sets, checked against the file's size. Their events are not read yet."""
     if not is_fcs(file):
         raise InputError(
             "not an FCS file: " + ("it has no FCS header" if len(file) else "it is empty")
@@ -77,7 +77,7 @@ def parse_fcs(file: Bytes) -> list[DataSet]:
 
 
 def _data_set(file: Bytes, offset: int) -> tuple[DataSet, int | None]:
-    """The data set whose HEADER is at `offset`, and where the next one is."""
+    """Return the data set whose HEADER is at `offset`, and the offset of the next one."""
 
     def read(start: int, stop: int) -> bytes:
         return file[offset + start : offset + stop]
@@ -112,15 +112,22 @@ def _data_set(file: Bytes, offset: int) -> tuple[DataSet, int | None]:
         )
     if repaired:
         notes.append("the offsets of DATA were wrong or missing, and were worked out from its size")
-    return DataSet(
-        keywords, n_events, read_events, version, tuple(notes), repaired, offset
-    ), following
+    data_set = DataSet(
+        keywords,
+        n_events,
+        read_events,
+        version,
+        notes=tuple(notes),
+        repaired=repaired,
+        offset=offset,
+    )
+    return data_set, following
 
 
 def _keywords(
     read: Callable[[int, int], bytes], first: int, last: int, length: int, notes: list[str]
 ) -> Keywords:
-    """TEXT, with the supplemental TEXT where that can be read."""
+    """Return the keywords of TEXT, and of the supplemental TEXT if that can be read."""
     if last - first > MAX_TEXT_BYTES:
         raise InputError(f"TEXT is over the limit of {MAX_TEXT_BYTES:,} bytes")
     if last > length:
@@ -138,7 +145,7 @@ def _keywords(
 
 
 def _next_offset(file: Bytes, offset: int, keywords: Keywords, notes: list[str]) -> int | None:
-    """`$NEXTDATA` should count from its own data set; some writers count from the file's start."""
+    """`$NEXTDATA` should count from its HEADER, but some writers count from the file's start."""
     step = whole_number(keywords.get("$NEXTDATA"))
     if not step:
         return None
@@ -154,7 +161,7 @@ def _next_offset(file: Bytes, offset: int, keywords: Keywords, notes: list[str])
 def _events(
     offsets: StatedOffsets, keywords: Keywords, version: str
 ) -> tuple[int, Callable[[int, int], NDArray], bool]:
-    """How many events there are, how to read a run of them, and whether offsets were repaired."""
+    """Return the number of events, a reader of them, and whether the offsets were corrected."""
     layouts = fcs_data.layouts(keywords, version)
     stated = whole_number(keywords.get("$TOT"))
     check_size(stated or 0, 0)

@@ -39,12 +39,12 @@ class Layout:
         return any(field.bits % 8 for field in self.fields)
 
     def size(self, n_events: int) -> int:
-        """In bytes."""
+        """Return the size of this many events in bytes."""
         return -(-n_events * self.row_bits // 8)
 
 
 def layouts(keywords: Keywords, version: str) -> list[Layout]:
-    """The layouts that the keywords allow: `$PnB` 10 may mean 16-bit words, or packed bits."""
+    """Return the possible layouts: `$PnB` 10 may mean 16-bit words, or packed bits."""
     if keywords.get("$MODE", "L").upper() not in ("L", ""):
         raise InputError("it holds histograms ($MODE is not L), not events; export it in list mode")
     n_channels = whole_number(keywords.get("$PAR"))
@@ -100,10 +100,10 @@ def _word(bits: int) -> int:
 
 
 def with_bit_order(layout: Layout, data: bytes) -> Layout:
-    """Settle the order of packed bits from some of the data.
+    """Find the order of packed bits from some of the data.
 
     FlowJo packs the lowest bit first whatever `$BYTEORD` says. In the wrong order, noise from the
-    low bits lands in the high ones, so those are plainly more random than in the right order.
+    low bits lands in the high ones, so those are clearly more random than in the right order.
     """
     n_events = len(data) * 8 // layout.row_bits
     if not layout.big_endian or not n_events:
@@ -120,7 +120,7 @@ def with_bit_order(layout: Layout, data: bytes) -> Layout:
 
 
 def decode(data: bytes, layout: Layout, n_events: int, first_bit: int = 0) -> NDArray:
-    """Events by channels, in the narrowest native type that holds every channel."""
+    """Return events by channels, in the narrowest native type that holds every channel."""
     fields = layout.fields
     if fields[0].kind == "A":
         widths = np.dtype([("", f"S{field.bits // 8}") for field in fields])
@@ -145,7 +145,7 @@ def decode(data: bytes, layout: Layout, n_events: int, first_bit: int = 0) -> ND
 
 
 def decode_delimited(data: bytes, n_channels: int) -> NDArray:
-    """ASCII data of no fixed width (`$PnB` is `*`)."""
+    """Decode ASCII data of no fixed width (`$PnB` is `*`)."""
     words = data.replace(b",", b" ").replace(b"\0", b" ").split()
     if len(words) % n_channels:
         raise InputError(f"DATA holds {len(words):,} values: not whole events of {n_channels}")

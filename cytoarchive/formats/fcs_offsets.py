@@ -1,4 +1,4 @@
-"""Where DATA really is, given what HEADER and TEXT claim and what the file can hold."""
+"""Find DATA from the offsets in HEADER and TEXT, which may be wrong, and from the file's size."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ TOO_LARGE = 99_999_999  # what some writers put where an offset does not fit HEA
 FILLER = b"\0 0\r\n"
 MAX_FILLER_BYTES = 1 << 20
 
-Span = tuple[int | None, int | None]  # first and last byte, as claimed
+Span = tuple[int | None, int | None]  # first and last byte, as stated
 
 
 @dataclass(frozen=True)
 class StatedOffsets:
-    """What a data set says about itself. Offsets count from its HEADER."""
+    """The offsets that a data set states. They count from its HEADER."""
 
     data: tuple[Span, Span]  # by HEADER and by TEXT
     text: tuple[int, int]
@@ -37,7 +37,7 @@ class StatedOffsets:
         return sorted({end for _, end in self.data if end and end != TOO_LARGE})
 
     def room(self, start: int) -> int:
-        """The bytes from `start` up to whatever comes next."""
+        """Return the number of bytes from `start` to the next segment or the end."""
         return (self.text[0] if start < self.text[0] else self.length) - start
 
     def fills(self, start: int, size: int) -> bool:
@@ -82,16 +82,18 @@ def delimited_span(offsets: StatedOffsets) -> tuple[int, int]:
 
 
 def _spans(offsets: StatedOffsets) -> list[tuple[int, int]]:
-    """Every start with every end that the file has room for."""
+    """Return every pair of a start and an end that the file has room for."""
     pairs = ((start, end) for start in offsets.starts for end in offsets.ends)
     return [(start, end) for start, end in pairs if 0 <= end - start <= offsets.room(start)]
 
 
 def _between_offsets(offsets: StatedOffsets, size: int) -> list[int]:
     """Starts that an end confirms, exactly or by the common fault of one byte too far."""
-    own = [s for s, end in offsets.data if s in offsets.starts and end in (s + size - 1, s + size)]
+    confirmed = [
+        s for s, end in offsets.data if s in offsets.starts and end in (s + size - 1, s + size)
+    ]
     crossed = [s for s in offsets.starts if {s + size - 1, s + size} & set(offsets.ends)]
-    return sorted(set(own)) or crossed
+    return sorted(set(confirmed)) or crossed
 
 
 def _up_to_next_segment(offsets: StatedOffsets, size: int) -> list[int]:

@@ -9,7 +9,7 @@ from cytoarchive.formats.text import decode_text
 MAX_TEXT_BYTES = 16_000_000
 PADDING = " \0\t\r\n"
 KEYWORD = re.compile(rb"\s*[\w$#@&][ -~]*")
-# A standard keyword is never a value, so it shows where the pairs have slipped out of step.
+# A standard keyword is never a value, so it shows where a new pair of keyword and value starts.
 STANDARD = re.compile(
     rb"\s*\$(P\d+[A-Z]+|PAR|TOT|MODE|BYTEORD|DATATYPE|NEXTDATA|(BEGIN|END)(DATA|STEXT|ANALYSIS)"
     rb"|SPILLOVER|COMP|TIMESTEP|CYT|CYTSN|DATE|[BE]TIM|FIL|SRC|SYS|OP|INST|EXP|SMNO|CELLS)\s*",
@@ -18,7 +18,7 @@ STANDARD = re.compile(
 
 
 def parse_text(segment: bytes) -> Keywords:
-    """Keywords in upper case, and their values without padding. A repeated keyword's last counts.
+    """Return upper-case keywords and unpadded values. If a keyword repeats, its last value counts.
 
     A doubled delimiter is an escape in some files and an empty value in others. No keyword is
     empty, so it is an empty value straight after a keyword, and an escape inside a value.

@@ -11,7 +11,7 @@ from cytoarchive.formats.fcs_offsets import CHECKSUM_BYTES, HEADER_BYTES, TOO_LA
 from cytoarchive.formats.keywords import STATE
 from cytoarchive.methods.cytometry.channels import Channel
 
-DELIMITER = "\f"  # in no name, so readers that mishandle escapes are not tried
+DELIMITER = "\f"  # No name contains it, so no escape is needed, which some readers mishandle.
 OFFSET_DIGITS = 14  # fixed, so that TEXT's length does not depend on the offsets in it
 UNUSED_SEGMENTS = ("$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT", "$NEXTDATA")
 
@@ -23,7 +23,7 @@ def write_fcs(
     chunks: Iterable[NDArray],
     keywords: Keywords,
 ) -> None:
-    """One data set of float32, from runs of events by channels."""
+    """Write one data set of float32, from chunks of events by channels."""
     file.write(_header_and_text(channels, n_events, keywords))
     for chunk in chunks:
         file.write(np.ascontiguousarray(chunk, "<f4").data)
@@ -31,7 +31,7 @@ def write_fcs(
 
 
 def blank_data_set(length: int, last: bool) -> bytes:
-    """A data set of no events that takes the place of another, so that the rest stay readable."""
+    """Return an empty data set to overwrite another, so that the later ones keep their offsets."""
     text = f"|$PAR|1|$TOT|0|$DATATYPE|I|$P1B|8|$NEXTDATA|{0 if last else length}|".encode()
     text += f"{STATE}|removed|".encode()
     return (_header(len(text), 0, 0) + text).ljust(length)

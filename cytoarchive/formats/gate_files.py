@@ -23,12 +23,15 @@ from cytoarchive.methods.cytometry.compensation import Compensation
 from cytoarchive.methods.cytometry.membership import Membership
 
 NODES = ("Population", "AndNode", "OrNode", "NotNode")
-Place = tuple[str, ...]  # a gate's ancestors, then itself
+GatePath = tuple[str, ...]  # a gate's ancestors, then itself
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """A Gating-ML file, or a workspace cut down to one sample: FlowKit confuses namesakes."""
+    """A Gating-ML file, or one sample of a workspace.
+
+    FlowKit gets one sample gate_path a time, because it confuses samples that have the same name.
+    """
 
     root: Any
     sample: Any = None  # its element in a workspace
@@ -47,11 +50,16 @@ class Strategy:
             else None
         )
 
-    def apply(self, channels: list[Channel], linear: NDArray, own: Compensation) -> list[Imported]:
-        """`linear` is uncompensated channels by events; `own` is what `FCS` compensation means."""
+    def apply(
+        self, channels: list[Channel], linear: NDArray, compensation: Compensation
+    ) -> list[Imported]:
+        """Return each gate's population. `linear` is uncompensated, as channels by events.
+
+        `compensation` is applied where a gate asks for the compensation of the FCS file.
+        """
         try:
             with warnings.catch_warnings(action="ignore"):
-                found = self._memberships(channels, linear, own)
+                found = self._memberships(channels, linear, compensation)
         except Exception as error:  # FlowKit raises many kinds
             missing = re.match(
                 r"(.*) (is not found as a channel|is not in list|not found in list)", str(error)
@@ -66,24 +74,22 @@ class Strategy:
             if self.n_events == linear.shape[1]
             else {}
         )
-        names, source = (
-            _distinct_names(list(found)),
-            "Gating-ML" if self.sample is None else "FlowJo",
-        )
+        names = _distinct_names(list(found))
+        source = "Gating-ML" if self.sample is None else "FlowJo"
         return [
             Imported(
-                names[at],
+                names[gate_path],
                 Membership(mask.astype(np.int8)),
                 source,
-                _parent(at, names),
-                stated.get(at),
+                parent=_parent(gate_path, names),
+                stated_count=stated.get(gate_path),
             )
-            for at, mask in found.items()
+            for gate_path, mask in found.items()
         ]
 
     def _memberships(
-        self, channels: list[Channel], linear: NDArray, own: Compensation
-    ) -> dict[Place, NDArray]:
+        self, channels: list[Channel], linear: NDArray, compensation: Compensation
+    ) -> dict[GatePath, NDArray]:
         import flowkit
         from lxml import etree
 
@@ -97,10 +103,10 @@ class Strategy:
             ].items()
             strategy = parsed["gating_strategy"]
         keywords = {"$TIMESTEP": "1"}
-        if own.spillover is not None:
-            detectors = [channels[i].name for i in own.positions]
+        if compensation.spillover is not None:
+            detectors = [channels[i].name for i in compensation.positions]
             keywords["$SPILLOVER"] = ",".join(
-                map(str, [len(detectors), *detectors, *own.spillover.ravel()])
+                map(str, [len(detectors), *detectors, *compensation.spillover.ravel()])
             )
         write_fcs(file := io.BytesIO(), channels, linear.shape[1], [linear.T], keywords)
         file.seek(0)
@@ -119,7 +125,7 @@ def is_xml(path: Path) -> bool:
 
 
 def read_strategies(path: Path) -> list[Strategy]:
-    """One for Gating-ML; for a workspace, one for each sample that has gates."""
+    """Return one strategy for Gating-ML, or one for each gated sample of a workspace."""
     try:
         import flowkit  # noqa: F401
         from lxml import etree
@@ -137,41 +143,39 @@ def read_strategies(path: Path) -> list[Strategy]:
         if s.find("SampleNode/Subpopulations") is not None and s.find("DataSet") is not None
     ]
     for part in root:
-        if part.tag in (
-            "SampleList",
-            "Groups",
-        ):  # each sample holds its own copy of its group's gates
+        if part.tag in ("SampleList", "Groups"):  # Each sample has a copy of its group's gates.
             part[:] = []
     if not samples:
         raise InputError("no sample in the workspace has gates")
     return [Strategy(root, sample) for sample in samples]
 
 
-def _stated_counts(node: Any, place: Place) -> dict[Place, int | None]:
-    counts: dict[Place, int | None] = {}
+def _stated_counts(node: Any, gate_path: GatePath) -> dict[GatePath, int | None]:
+    counts: dict[GatePath, int | None] = {}
     for child in node.iterfind("Subpopulations/*"):
         if child.tag in NODES:
-            own = (*place, child.get("name"))
-            counts |= {own: whole_number(child.get("count"))} | _stated_counts(child, own)
+            child_path = (*gate_path, child.get("name"))
+            counts[child_path] = whole_number(child.get("count"))
+            counts |= _stated_counts(child, child_path)
     return counts
 
 
-def _distinct_names(places: list[Place]) -> dict[Place, str]:
-    """A gate's own name, after as many of its ancestors' as tell it from its namesakes."""
-    names: dict[Place, str] = {}
-    for depth in range(max(map(len, places), default=0), 0, -1):
-        tails = {place: "/".join(place[-depth:]) for place in places}
+def _distinct_names(gate_paths: list[GatePath]) -> dict[GatePath, str]:
+    """Name each gate, with as many of its ancestors' names before it as make it unique."""
+    names: dict[GatePath, str] = {}
+    for depth in range(max(map(len, gate_paths), default=0), 0, -1):
+        tails = {gate_path: "/".join(gate_path[-depth:]) for gate_path in gate_paths}
         uses = Counter(tail.lower() for tail in tails.values())
-        names |= {place: tail for place, tail in tails.items() if uses[tail.lower()] == 1}
-    if len(names) < len(places):
+        names |= {gate_path: tail for gate_path, tail in tails.items() if uses[tail.lower()] == 1}
+    if len(names) < len(gate_paths):
         raise InputError("two gates under one parent have names that differ only in case")
     return names
 
 
-def _parent(place: Place, names: dict[Place, str]) -> str | None:
-    """The nearest ancestor that is a population. A quadrant's divider is not one."""
-    for n in range(len(place) - 1, 0, -1):
-        for ancestor in (place[:n], (*place[: n - 2], place[n - 1])):
+def _parent(gate_path: GatePath, names: dict[GatePath, str]) -> str | None:
+    """Return the nearest ancestor that is a population. A quadrant's divider is not one."""
+    for n in range(len(gate_path) - 1, 0, -1):
+        for ancestor in (gate_path[:n], (*gate_path[: n - 2], gate_path[n - 1])):
             if ancestor in names:
                 return names[ancestor]
     return None

@@ -1,4 +1,4 @@
-"""The allow-list: what is read from FCS keywords. All the others stay in the original file."""
+"""Read the few FCS keywords that the archive uses. All others stay in the original file."""
 
 import re
 from dataclasses import dataclass, replace
@@ -38,12 +38,15 @@ def acquisition(keywords: Keywords) -> Acquisition:
 
 
 def tube_names(keywords: Keywords) -> list[str]:
-    """For telling controls from specimens. They can identify a patient, and are never stored."""
+    """Return the names that tell controls from specimens.
+
+    They can identify a patient, so they are never stored.
+    """
     return [re.split(r"[\\/]", keywords[key])[-1] for key in TUBE_NAMES if key in keywords]
 
 
 def channels_of(data_set: DataSet, stored: NDArray) -> list[Channel]:
-    """`stored` is some of its events, as channels by events."""
+    """Describe each channel. `stored` is a subsample of the values, as channels by events."""
     rows = zip(data_set.channels, stored, strict=True)
     return [_channel(data_set.keywords, n, name, row) for n, (name, row) in enumerate(rows, 1)]
 
@@ -65,7 +68,8 @@ def _channel(keywords: Keywords, n: int, name: str, stored: NDArray) -> Channel:
     top = positive(f"FLOWCORE_$P{n}RMAX") or positive(f"$P{n}R")
     decades, at_zero = _amplifier(keywords.get(f"$P{n}E", ""))
     if decades and (keywords.get(f"$P{n}DATATYPE") or keywords.get("$DATATYPE")) in ("F", "D"):
-        # The standard gives floats no log scale. Those that claim one are of three kinds.
+        # The standard gives floats no log scale. Floats that state one may be logarithms, values
+        # that were made linear already, or channel numbers as in a file of integers.
         finite = stored[np.isfinite(stored)]
         if finite.size and finite.max() <= decades * 1.01:
             top = decades
@@ -91,7 +95,7 @@ def _label(keywords: Keywords, n: int) -> str:
 
 
 def _amplifier(text: str) -> tuple[float, float]:
-    """Decades and the value at zero. The common `4,0` means `4,1`."""
+    """Return the decades and the value at zero. The common `4,0` means `4,1`."""
     parts = text.split(",")
     if len(parts) == 4:  # Both numbers have a decimal comma.
         parts = [".".join(parts[:2]), ".".join(parts[2:])]

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,16 @@ def read_labels(path: Path, n_events: int) -> list[Imported]:
 
 def _find_header(rows: list[Row]) -> Row:
     """Return the first row below any titles. A title fills only a row's first cell."""
-    i = next((i for i, row in enumerate(rows[:HEAD_ROWS]) if any(row.cells[1:])), 0)
+    head = rows[:HEAD_ROWS]
+    i = next((i for i, row in enumerate(head) if any(row.cells[1:])), None)
+    if i is None:  # In a single column, a title is known by the empty row that follows it.
+        words = takewhile(
+            lambda row: _normalise(row.cells[0]).casefold() not in INSIDE | OUTSIDE, head
+        )
+        *titles, last = [*words] or head[:1]
+        is_below_title = titles and last.number - titles[-1].number > 1
+        is_above_marks = len(titles) + 1 < len(head)
+        return last if is_below_title and is_above_marks else rows[0]
     is_numbered_event = i > 0 and rows[i].cells[0].isdecimal()  # R puts no header over its index.
     return rows[i - 1] if is_numbered_event else rows[i]
 
@@ -118,7 +128,10 @@ def _counts_each_once(numbers: NDArray) -> bool:
 def _order_by_event(texts: list[str]) -> NDArray:
     numbers = _row_numbers(texts)
     if numbers is None or not _counts_each_once(numbers):
-        raise InputError("its column `event` does not number each event once, from 0 or from 1")
+        wrong = next((f" ('{text[:40]}')" for text in texts if _row_numbers([text]) is None), "")
+        raise InputError(
+            f"its column `event` does not number each event once, from 0 or from 1{wrong}"
+        )
     return np.argsort(numbers)
 
 
@@ -163,7 +176,7 @@ def _membership(name: str, texts: list[str]) -> Membership | None:
     else:
         words = [key for key in spellings if not key.lstrip("-").isdecimal()]
         if words and {"0", "1"} <= set(spellings):
-            raise InputError(f"column {name} has '{spellings[words[0]]}' among its 0 and 1")
+            raise InputError(f"column {name} has 0 and 1, but also '{spellings[words[0]]}'")
         codes = {key: i for i, key in enumerate(sorted(spellings))}
         classes = tuple(spellings[key] for key in codes)
     by_text = {text: codes.get(key, blank_code) for text, key in keys.items()}

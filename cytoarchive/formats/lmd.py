@@ -17,7 +17,7 @@ UNUSED = "-"
 
 
 def is_first_set(data_set: DataSet) -> bool:
-    """Whether the channels are named as in an LMD's first, already compensated, data set."""
+    """Return whether the channels are named as in an LMD's first, already compensated, data set."""
     return any(CHANNEL_NAME.fullmatch(name) for name in data_set.channels)
 
 
@@ -41,18 +41,20 @@ def _is_lmd(data_sets: list[DataSet]) -> bool:
 
 
 def _merged(first: DataSet, second: DataSet) -> DataSet:
-    """The second set's events with the first's metadata, matched by detector."""
+    """Return the second set's events with the first's metadata, matched by detector."""
     keywords = {k: v for k, v in first.keywords.items() if not CHANNEL_OR_MATRIX.fullmatch(k)}
     keywords |= {key: value for key, value in second.keywords.items() if value}
-    shown: dict[tuple[str, str], list[int]] = {}
+    numbers_by_signal: dict[tuple[str, str], list[int]] = {}
     for n, name in enumerate(first.channels, 1):
-        shown.setdefault(_signal(name), []).append(n)
+        numbers_by_signal.setdefault(_signal(name), []).append(n)
     for n, name in enumerate(second.channels, 1):
-        twins = shown.get(_signal(name), [])  # a detector may be shown both linear and log
-        labels = (first.keywords.get(f"$P{twin}S", "") for twin in twins)
+        same_detector = numbers_by_signal.get(_signal(name), [])  # It may be linear and log.
+        labels = (first.keywords.get(f"$P{i}S", "") for i in same_detector)
         named = (label for label in labels if label and not CHANNEL_NAME.fullmatch(label))
-        keywords[f"$P{n}S"] = next(named, "") if twins else UNUSED
-        keywords[f"$P{n}V"] = first.keywords.get(f"$P{twins[0]}V", "") if twins else ""
+        keywords[f"$P{n}S"] = next(named, "") if same_detector else UNUSED
+        keywords[f"$P{n}V"] = (
+            first.keywords.get(f"$P{same_detector[0]}V", "") if same_detector else ""
+        )
     return replace(second, keywords=keywords, offset=first.offset)
 
 

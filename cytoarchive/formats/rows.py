@@ -13,9 +13,9 @@ NUMBER = re.compile(r"[-+][\d.]+")
 
 
 def spreadsheet_safe(value: Any) -> Any:
-    """Text that a spreadsheet would run gets an apostrophe. A lone `+` or `-` runs nothing."""
-    runs = isinstance(value, str) and FORMULA.match(value) and not NUMBER.fullmatch(value)
-    return f"'{value}" if runs else value
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    is_formula = isinstance(value, str) and FORMULA.match(value) and not NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
 
 
 def write_csv(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -27,7 +27,7 @@ def write_csv(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]])
 
 
 def write_json(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A list of objects, one a line."""
+    """Write a list of objects, one on each line."""
     file.write("[")
     for i, row in enumerate(rows):
         file.write((",\n" if i else "\n") + to_json(dict(zip(names, row, strict=True))))

@@ -13,7 +13,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".parquet")
 
 
 def open_samples(path: Path) -> list[DataSet]:
-    """The events of an FCS file are read on demand, so it must stay as it is meanwhile."""
+    """Return the samples. FCS events are read on demand, so the file must not change meanwhile."""
     if not path.is_file():
         raise InputError("it is not a file" if path.exists() else "no such file")
     file = FileBytes(path)
@@ -23,7 +23,7 @@ def open_samples(path: Path) -> list[DataSet]:
 
 
 def holds_events(path: Path) -> bool:
-    """Whether a file met in a folder is meant for the archive, even if it proves unreadable."""
+    """Return whether a file in a folder is meant to hold events, even if it cannot be read."""
     suffix = path.suffix.lower()
     if not path.is_file():  # a broken link, or a pipe that would never end
         return suffix in FCS_SUFFIXES

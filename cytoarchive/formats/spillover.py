@@ -7,11 +7,12 @@ import numpy as np
 
 from cytoarchive.errors import InputError, reading
 from cytoarchive.formats import lmd
-from cytoarchive.formats.cells import read_table
+from cytoarchive.formats.cells import Row, read_table
 from cytoarchive.formats.dataset import MAX_CHANNELS, DataSet, Keywords, number, whole_number
 from cytoarchive.formats.decimal_commas import join_decimals
 from cytoarchive.formats.fcs import FileBytes, is_fcs, parse_fcs
 from cytoarchive.formats.keywords import STATE, channels_of
+from cytoarchive.formats.sheet_layout import SUMMARY
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.compensation import Spillover
 from cytoarchive.methods.cytometry.detectors import fold
@@ -21,7 +22,7 @@ SUBTRACTED = re.compile(r"\$?DFC(\d{1,2})TO(\d{1,2})")
 
 
 def is_marked_compensated(data_set: DataSet, channels: list[Channel]) -> bool:
-    """Whether the file says that its values are compensated, so that no matrix may be applied."""
+    """Return whether the file says that its values are compensated already."""
     is_unmixed = any(fold(channel.stated_type) == "UNMIXEDFLUORESCENCE" for channel in channels)
     return (
         data_set.keywords.get(STATE) == "compensated"
@@ -32,7 +33,7 @@ def is_marked_compensated(data_set: DataSet, channels: list[Channel]) -> bool:
 
 
 def was_compensated_by_instrument(keywords: Keywords, channels: list[Channel]) -> bool:
-    """Analogue instruments subtract before the log amplifier; a matrix only records how much."""
+    """Analogue instruments compensate before the log amplifier. Their matrix is only a record."""
     if any(keywords.get(key) for key in MATRIX_KEYWORDS):
         return False
     size, *cells = keywords.get("$COMP", "").split(",")
@@ -42,43 +43,74 @@ def was_compensated_by_instrument(keywords: Keywords, channels: list[Channel]) -
 
 
 def spillover_in(keywords: Keywords, channels: list[Channel]) -> Spillover | None:
-    """The file's own matrix, if it has one. InputError if that makes no sense."""
+    """Return the matrix in the keywords, if there is one. Raise InputError if it is unusable."""
     if text := next((keywords[key] for key in MATRIX_KEYWORDS if keywords.get(key)), None):
-        return _listed(text, channels)
-    if subtracted := _subtracted(keywords, channels):
+        return _matrix_in_keyword(text, channels)
+    if subtracted := _matrix_from_dfc(keywords, channels):
         return subtracted
-    return _listed(text, channels, may_subtract=True) if (text := keywords.get("$COMP")) else None
+    return (
+        _matrix_in_keyword(text, channels, may_subtract=True)
+        if (text := keywords.get("$COMP"))
+        else None
+    )
 
 
 def read_spillover(path: Path) -> Spillover:
-    """A square table under its channels' names, or the matrix in an FCS file."""
+    """Read a square table under the channels' names, or the matrix in an FCS file."""
     with reading(path):
         if is_fcs(FileBytes(path)):
             data_set = lmd.samples(parse_fcs(FileBytes(path)))[0]
             channels = channels_of(data_set, data_set.read(0, 0).T)
             if not (found := spillover_in(data_set.keywords, channels)):
                 raise InputError("it holds no spillover matrix")
-            at = zip(found.names, found.positions(channels), strict=True)
-            return Spillover(tuple(n if i is None else channels[i].name for n, i in at), found.rows)
-        return _square([row.cells for row in read_table(path).rows])
+            pairs = zip(found.names, found.positions(channels), strict=True)
+            names = tuple(name if i is None else channels[i].name for name, i in pairs)
+            return Spillover(names, found.rows)
+        return _matrix_in_table(read_table(path).rows)
 
 
-def _square(rows: list[list[str]]) -> Spillover:
-    """Rows may carry names too, and may then be in another order than the columns."""
-    rows = [[cell for cell in row if cell] for row in rows]
-    first = next((i for i, row in enumerate(rows) if row and _share(row[-1]) is not None), 0)
-    body = [row for row in rows[first:] if len(row) > 1]
+def _matrix_in_table(rows: list[Row]) -> Spillover:
+    """Rows may have names too, and may then be in another order than the columns."""
+    has_numbers = [sum(_share(cell) is not None for cell in row.cells) > 1 for row in rows]
+    first = has_numbers.index(True) if any(has_numbers) else 0
+    body = [row for row in rows[first:] if sum(map(bool, row.cells)) > 1]
+    body = [row for row in body if not SUMMARY.fullmatch(row.cells[0])]
     size = len(body)
-    above = reversed(rows[:first])  # a row of units repeats itself
-    header = next((row for row in above if len(set(row)) == len(row)), [])
-    if not 1 < size <= MAX_CHANNELS or {len(header), *map(len, body)} - {size, size + 1}:
-        raise InputError("not a spillover matrix: it needs channels' names, then a row for each")
+    numeric = {i for row in body for i, cell in enumerate(row.cells) if _share(cell) is not None}
+    if len(numeric) == size + 1 and _numbers_the_rows([row.cells[0] for row in body]):
+        numeric.discard(0)
+    columns = sorted(numeric)
+    above = ([cell for cell in row.cells if cell] for row in reversed(rows[:first]))
+    header = next((cells for cells in above if len(set(cells)) == len(cells)), [])  # Units repeat.
+    is_square = 1 < size <= MAX_CHANNELS and len(columns) == size
+    if is_square and len(header) > size:  # Drop the names of any text columns after the matrix.
+        n_after = max(sum(map(bool, row.cells[columns[-1] + 1 :])) for row in body)
+        header = header[: max(size, len(header) - n_after)]
+    if not is_square or len(header) not in (size, size + 1):
+        raise InputError(
+            "it is not a spillover matrix, which has the channels' names and then a row for each"
+        )
     names = [name.lstrip("# ") for name in header[-size:]]
-    labelled = {fold(row[0]): row for row in body if len(row) > size}
-    if set(labelled) == set(map(fold, names)) and len(labelled) == size:
-        body = [labelled[fold(name)] for name in names]
-    matrix = np.array([[*map(_share, row[-size:])] for row in body], float)
-    return Spillover.checked(names, matrix, may_subtract=True)
+    keys = [fold(name) for name in names]
+    by_name = {fold(cell): row for row in body for cell in row.cells if fold(cell) in keys}
+    if len({row.number for row in by_name.values()}) == len(by_name) == size:
+        body = [by_name[key] for key in keys]
+    matrix = [
+        [_share_at(row, i, name) for i, name in zip(columns, names, strict=True)] for row in body
+    ]
+    return Spillover.checked(names, np.array(matrix), may_subtract=True)
+
+
+def _numbers_the_rows(cells: list[str]) -> bool:
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    return len(numbers) == len(cells) and numbers == sorted(set(numbers))
+
+
+def _share_at(row: Row, column: int, name: str) -> float:
+    cell = row.cells[column] if column < len(row.cells) else ""
+    if (share := _share(cell)) is None:
+        raise InputError(f"row {row.number}: {name} '{cell[:40]}' is not a number such as 0.05")
+    return share
 
 
 def _share(cell: str) -> float | None:
@@ -86,8 +118,8 @@ def _share(cell: str) -> float | None:
     return value / 100 if value and cell.endswith("%") else value
 
 
-def _listed(text: str, channels: list[Channel], may_subtract: bool = False) -> Spillover:
-    """`n`, then n names or channel numbers (which `$COMP` leaves out), then n × n values."""
+def _matrix_in_keyword(text: str, channels: list[Channel], may_subtract: bool = False) -> Spillover:
+    """Read `n`, then n names or channel numbers (which `$COMP` leaves out), then n × n values."""
     count, *cells = (cell.strip() for cell in text.strip(", ").split(","))
     size = whole_number(count) or 0
     if size and len(cells) == size * size:
@@ -102,7 +134,7 @@ def _listed(text: str, channels: list[Channel], may_subtract: bool = False) -> S
     return Spillover.checked(names, matrix, may_subtract)
 
 
-def _subtracted(keywords: Keywords, channels: list[Channel]) -> Spillover | None:
+def _matrix_from_dfc(keywords: Keywords, channels: list[Channel]) -> Spillover | None:
     """`$DFCiTOj` is the percentage of FLi to take from FLj."""
     matches = ((SUBTRACTED.fullmatch(key), value) for key, value in keywords.items())
     percent = {(int(m[1]), int(m[2])): number(value) or 0 for m, value in matches if m}

@@ -1,4 +1,4 @@
-"""One worksheet's cells, as its reader sees them on the screen."""
+"""One worksheet's cells, as a spreadsheet program displays them."""
 
 import re
 from collections import defaultdict

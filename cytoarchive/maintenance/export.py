@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from cytoarchive.errors import InputError, listed, one_of, reading, unknown
 from cytoarchive.formats import exports
-from cytoarchive.formats.exports import Outgoing
+from cytoarchive.formats.exports import ExportedSample
 from cytoarchive.formats.keywords import STATE
 from cytoarchive.formats.rows import write_csv
 from cytoarchive.methods.cytometry.channels import Channel
@@ -176,7 +176,7 @@ class Export:
             for path in sorted(partial.iterdir(), key=lambda path: path.name == SHEET):
                 path.rename(target / path.name)
 
-    def _outgoing(self, archive: Path, sample: Row) -> Outgoing:
+    def _outgoing(self, archive: Path, sample: Row) -> ExportedSample:
         scales = {c["name"]: Scale(c["scale"], c["top"] or 1) for c in sample["channels"]}
 
         def tables() -> Iterator[pa.Table]:
@@ -204,7 +204,7 @@ class Export:
             }
             keywords["$DATE"] = f"{day:%d-%b-%Y}".upper() if day else ""
         channels = {c["name"]: self._channel(c) for c in sample["channels"]}
-        return Outgoing(sample["sheet"], channels, keywords, sample["n_events"], tables)
+        return ExportedSample(sample["sheet"], channels, keywords, sample["n_events"], tables)
 
     def _channel(self, row: Row) -> Channel:
         """Under its detector's name, labelled with the archive's marker rather than typed text."""

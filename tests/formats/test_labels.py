@@ -53,6 +53,7 @@ def test_a_data_frame_is_read_by_its_index(tmp_path, is_sorted, times_saved):
         ",blast\n0,1.0\n1,1.0\n2,\n3,\n",
         "blast\n1\n1\n\n\n",
         'blast\n1.0\n1.0\n""\n""\n',
+        "Gated in 2024\n\nblast\n1\n1\n0\n0\n",
         "blast\nx\nx\n\n\n",
     ],
 )

@@ -112,7 +112,7 @@ def _marker_from_words(text: str) -> str | None:
 
 
 def _marker_with_location(key: str) -> str | None:
-    """Return the canonical name of a folded spelling. `cyCD3` is its own marker; `sCD3` is `CD3`."""
+    """Return the canonical name of a folded spelling. `sCD3` is `CD3`, but `cyCD3` is not."""
     if plain := _plain_marker(key):
         return plain
     for prefixes, canonical in ((CYTOPLASMIC, "cy"), (SURFACE, "")):
@@ -135,7 +135,7 @@ def _plain_marker(key: str) -> str | None:
 
 
 def _cocktail(words: list[str]) -> set[str]:
-    """Return the markers of a cocktail, without clone names; none if any other word is unknown."""
+    """Return a cocktail's markers, without clone names; none if any other word is unknown."""
     markers: set[str] = set()
     start = 0
     while start < len(words):
