@@ -15,13 +15,13 @@ def main() -> None:
     from cytoarchive.cli.output import say
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # Ignore the locale.
     try:
         app(prog_name="cytoarchive")
     except CytoarchiveError as error:
         say(f"error: {error}")
         sys.exit(1)
-    except BrokenPipeError:  # the reader has had enough, as `head` does
+    except BrokenPipeError:  # The program that reads the output, such as `head`, has stopped.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     finally:

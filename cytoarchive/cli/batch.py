@@ -1,4 +1,4 @@
-"""`cytoarchive batch ...`"""
+"""The `batch` commands, which measure and correct batch effects."""
 
 from typing import Annotated
 
@@ -7,20 +7,24 @@ import typer
 from cytoarchive.cli import options as o
 from cytoarchive.cli.output import say, show_records, warn
 
-app = typer.Typer(help="Measure and correct batch effects.", no_args_is_help=True)
+app = typer.Typer(
+    help="Measure and correct batch effects.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @app.command()
 def show(
     folder: o.Folder,
     columns: Annotated[
-        list[str] | None, o.argument("By default: instrument, site and date.", "[COLUMN...]")
+        list[str] | None,
+        o.argument("Columns of `cohort`.  [default: instrument, site and date]", "[COLUMN...]"),
     ] = None,
     population: o.Population = "all",
     format: o.Output = o.Format.table,
 ) -> None:
     """Show how often the nearest neighbour is from the same batch."""
-    show_records(effects := o.archive(folder).batch.show(columns, population=population), format)
+    effects = o.archive(folder).batch.show(columns, population=population)
+    show_records(effects, format)
     if not effects:
         say("No instrument, site or date varies among the samples; name a column.")
 
@@ -28,13 +32,18 @@ def show(
 @app.command()
 def correct(
     folder: o.Folder,
-    column: Annotated[str, o.argument("A column of `cohort`; dates go by month.", "COLUMN")],
+    column: Annotated[
+        str, o.argument("A column of `cohort`; dates are grouped by month.", "COLUMN")
+    ],
     reference: Annotated[
-        str | None, o.option("Fit on these samples only, such as the normal ones.", "SQL")
+        str | None,
+        o.option(
+            "Estimate the correction from these samples only, such as the normal ones.", "SQL"
+        ),
     ] = None,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Correct the search for a column. Stored events stay as they are."""
+    """Correct searches for a batch effect. Stored events do not change."""
     batch = o.archive(folder).batch
     [before] = batch.show([column])
     warn(batch.correct(column, reference=reference).warnings)
@@ -43,5 +52,5 @@ def correct(
 
 @app.command()
 def drop(folder: o.Folder) -> None:
-    """Search without any correction again."""
+    """Remove the batch correction."""
     o.archive(folder).batch.drop()

@@ -1,4 +1,4 @@
-"""`cytoarchive classif1`: triple-matrix classifiers."""
+"""The `classif1` commands, for triple-matrix classifiers."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -15,7 +15,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Name = Annotated[str, o.argument("Its column in `cohort`.", "NAME")]
+Name = Annotated[
+    str, o.argument("The classifier's name, which is also its column in `cohort`.", "NAME")
+]
 Label = Annotated[str, o.option("The column of `cases` that holds the classes.", "COLUMN")]
 Reference = Annotated[str, o.option("The class that is the reference group.", "VALUE")]
 
@@ -27,18 +29,27 @@ def train(
     label: Label,
     reference: Reference,
     where: o.Where = None,
-    reference_where: Annotated[str | None, o.option("Narrow the reference group.", "SQL")] = None,
+    reference_where: Annotated[
+        str | None, o.option("Use only these cases of the reference group.", "SQL")
+    ] = None,
     columns: Annotated[
-        list[str] | None, o.option("Only these features; may be repeated.", "GLOB")
+        list[str] | None, o.option("Use only the features that match; may be repeated.", "GLOB")
     ] = None,
     percentiles: Annotated[
-        list[float] | None, o.option("10 for 10/90; may be repeated.", "N", "--percentile")
+        list[float] | None,
+        o.option(
+            "A threshold to try: 10 means the 10th and 90th percentiles; may be repeated.",
+            "N",
+            "--percentile",
+        ),
     ] = None,
-    max_columns: Annotated[int, o.option("The most to keep.  [default: 25]", "N")] = 25,
+    max_columns: Annotated[
+        int, o.option("The largest number of features to keep.  [default: 25]", "N")
+    ] = 25,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Learn a pattern of -, 0 and +, and classify every case."""
-    found = o.archive(folder).classif1.train(
+    """Train a classifier, and classify every case."""
+    result = o.archive(folder).classif1.train(
         name,
         label=label,
         reference=reference,
@@ -48,26 +59,31 @@ def train(
         percentiles=percentiles or (),
         max_columns=max_columns,
     )
-    warn(found.warnings)
+    warn(result.warnings)
     if format is not o.Format.table:
-        show_records([asdict(found)], format)
+        show_records([asdict(result)], format)
         return
-    print(f"Cross-validated by patient: balanced accuracy {found.balanced_accuracy:.3f}")
-    show_records(found.cross_validated)
-    print(f"\nOn the learning set, which flatters it: {found.learning_accuracy:.3f}")
-    show_records(found.learning)
-    print(f"\nKept {len(found.columns)} columns; `classif1 show` lists them.")
+    print(f"Cross-validated by patient: balanced accuracy {result.balanced_accuracy:.3f}")
+    show_records(result.cross_validated)
+    print(f"\nOn the learning set, where accuracy is overestimated: {result.learning_accuracy:.3f}")
+    show_records(result.learning)
+    print(f"\nKept {len(result.columns)} columns; `classif1 show` lists them.")
 
 
 @app.command()
 def show(
     folder: o.Folder,
     name: Name,
-    case: Annotated[str | None, o.option("Show which positions agree for this case.", "ID")] = None,
-    picture: Annotated[Path | None, o.option("Also draw it.", "FILE", "-o", "--output")] = None,
+    case: Annotated[
+        str | None, o.option("Show which of this case's values agree with each class.", "ID")
+    ] = None,
+    picture: Annotated[
+        Path | None,
+        o.option("Also draw the triple matrix, as .png, .svg or .pdf.", "FILE", "-o", "--output"),
+    ] = None,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Show the kept columns, their thresholds and the masks."""
+    """Show a classifier's features, thresholds and masks."""
     show_records(o.archive(folder).classif1.show(name, case=case, picture=picture), format)
 
 
@@ -81,8 +97,10 @@ def export(folder: o.Folder, name: Name, output: o.JsonFile) -> None:
 @app.command("import")
 def import_(
     folder: o.Folder,
-    file: Annotated[Path, o.argument("From `classif1 export`.", "FILE")],
-    name: Annotated[str | None, o.option("In place of the file's name.", "NAME")] = None,
+    file: Annotated[Path, o.argument("A file that `classif1 export` wrote.", "FILE")],
+    name: Annotated[
+        str | None, o.option("The classifier's name.  [default: the file's name]", "NAME")
+    ] = None,
     label: Label = "diagnosis",
     reference: Reference = "",
     where: o.Where = None,
@@ -98,13 +116,13 @@ def import_(
 def compare(
     folder: o.Folder,
     first: Annotated[str, o.argument("A classifier's name or .json file.", "FIRST")],
-    second: Annotated[str, o.argument("Another.", "SECOND")],
+    second: Annotated[str, o.argument("The classifier to compare it with.", "SECOND")],
     format: o.Output = o.Format.table,
 ) -> None:
-    """Compare two classifiers, and test their reference groups."""
-    found = asdict(o.archive(folder).classif1.compare(first, second))
-    columns = found.pop("columns") if format is o.Format.table else []
-    show_records([found], format)
+    """Compare two classifiers and their reference groups."""
+    result = asdict(o.archive(folder).classif1.compare(first, second))
+    columns = result.pop("columns") if format is o.Format.table else []
+    show_records([result], format)
     if columns:
         print()
         show_records(columns)

@@ -1,4 +1,4 @@
-"""`cytoarchive gate`: populations and trained gates."""
+"""The `gate` commands, for populations and trained gates."""
 
 import sys
 from contextlib import redirect_stdout
@@ -11,33 +11,39 @@ from cytoarchive.cli import options as o
 from cytoarchive.cli.output import run_and_report, show_records, show_rows, warn
 
 app = typer.Typer(
-    help="Import experts' gates, learn them, and apply them.",
+    help="Import, define, train and evaluate gates.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 
-Name = Annotated[str, o.argument("Its column in `events`.", "NAME")]
-Labels = Annotated[str, o.option("The population or labelling to learn.", "POPULATION")]
-Parent = Annotated[str | None, o.option("Work within this population.", "POPULATION")]
+Name = Annotated[str, o.argument("The gate's name, which is also its column in `events`.", "NAME")]
+Labels = Annotated[str, o.option("The population, or the set of labels, to learn.", "POPULATION")]
+Parent = Annotated[str | None, o.option("Use only the events of this population.", "POPULATION")]
 Channels = Annotated[
-    str | None, o.option("In place of the markers that the samples share.", "A,B,...")
+    str | None,
+    o.option("The channels to use.  [default: the markers that the samples share]", "A,B,..."),
 ]
-Gammas = Annotated[list[float] | None, o.option("A γ to try; may be repeated.", "X", "--gamma")]
-Costs = Annotated[list[float] | None, o.option("A C to try; may be repeated.", "X", "--cost")]
+Gammas = Annotated[
+    list[float] | None, o.option("A value of the SVM's γ to try; may be repeated.", "X", "--gamma")
+]
+Costs = Annotated[
+    list[float] | None, o.option("A value of the SVM's C to try; may be repeated.", "X", "--cost")
+]
 
 
 @app.command("import")
 def import_(
     folder: o.Folder,
     files: Annotated[
-        list[Path], o.argument("Labels, Gating-ML, .wsp, .json, or a folder.", "FILE...")
+        list[Path],
+        o.argument(
+            "Labels, Gating-ML, FlowJo workspaces, a trained gate's .json, or a folder.", "FILE..."
+        ),
     ],
     samples: o.Samples = None,
     where: o.Where = None,
     prefix: Annotated[str, o.option("Put this before each population's name.", "TEXT")] = "",
-    name: Annotated[
-        str | None, o.option("For a trained gate, in place of its file's.", "NAME")
-    ] = None,
+    name: Annotated[str | None, o.option("A new name for a trained gate.", "NAME")] = None,
     scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
@@ -56,7 +62,9 @@ def define(
     folder: o.Folder,
     name: Name,
     condition: Annotated[str, o.argument("A SQL condition on `events`.", "CONDITION")],
-    scaled: Annotated[bool, o.option("On the common scale, not linear.", None, "--scaled")] = False,
+    scaled: Annotated[
+        bool, o.option("The condition uses the common scale, not linear values.", None, "--scaled")
+    ] = False,
     parent: Parent = None,
     samples: o.Samples = None,
     where: o.Where = None,
@@ -86,7 +94,7 @@ def train(
     scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Learn labels with an SVM, and apply it to every sample."""
+    """Train an SVM gate on labels, and apply it to every sample."""
     archive = o.archive(folder, scheduler)
     report = archive.gates.train(
         name,
@@ -111,19 +119,24 @@ def evaluate(
     channels: Channels = None,
     gammas: Gammas = None,
     costs: Costs = None,
-    test: Annotated[str | None, o.option("Test on these and train on the rest.", "SQL")] = None,
-    splits: Annotated[int, o.option("Random halves for the intervals.  [default: 10]", "N")] = 10,
+    test: Annotated[
+        str | None, o.option("Test on these samples, and train on the others.", "SQL")
+    ] = None,
+    splits: Annotated[
+        int, o.option("How many random splits the intervals come from.  [default: 10]", "N")
+    ] = 10,
     replicates: Annotated[
-        str, o.option("What replicates share.  [default: case_id]", "COLUMN")
+        str, o.option("The column that is equal for replicates.  [default: case_id]", "COLUMN")
     ] = "case_id",
-    by_class: Annotated[bool, o.option("A row for each class.", None, "--by-class")] = False,
+    by_class: Annotated[bool, o.option("Print a row for each class.", None, "--by-class")] = False,
     plot: Annotated[
-        Path | None, o.option("Draw the disagreements.", "FILE", "-o", "--plot")
+        Path | None,
+        o.option("Plot the events where gate and labels disagree.", "FILE", "-o", "--plot"),
     ] = None,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Hold out each patient in turn, and score the calls."""
-    found = o.archive(folder).gates.evaluate(
+    """Score a trained gate on patients left out of its training."""
+    evaluation = o.archive(folder).gates.evaluate(
         labels=labels,
         where=where,
         parent=parent,
@@ -136,10 +149,10 @@ def evaluate(
         by_class=by_class,
         plot=plot,
     )
-    warn(found.warnings)
-    show_records(found.samples, format)
+    warn(evaluation.warnings)
+    show_records(evaluation.samples, format)
     with redirect_stdout(sys.stdout if format is o.Format.table else sys.stderr):
-        for table in filter(None, (found.summary, found.replicates)):
+        for table in filter(None, (evaluation.summary, evaluation.replicates)):
             print()
             show_records(table)
 
@@ -160,8 +173,12 @@ def drop(folder: o.Folder, name: Name, format: o.Output = o.Format.table) -> Non
 @app.command()
 def limits(
     folder: o.Folder,
-    detection: Annotated[int, o.option("The least count that is detected; 20 at first.", "N")],
-    quantification: Annotated[int, o.option("The least that is quantified; 50 at first.", "N")],
+    detection: Annotated[
+        int, o.option("The fewest events that count as detected; 20 in a new archive.", "N")
+    ],
+    quantification: Annotated[
+        int, o.option("The fewest events that are quantified; 50 in a new archive.", "N")
+    ],
 ) -> None:
     """Set the laboratory's limits for reporting MRD."""
     o.archive(folder).gates.set_limits(detection=detection, quantification=quantification)

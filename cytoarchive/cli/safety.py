@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from cytoarchive.cli import options as o
-from cytoarchive.cli.output import CONTROL, say, show_records
+from cytoarchive.cli.output import say, show_records
+from cytoarchive.cli.tables import terminal_safe
 
 
 def verify(folder: o.Folder, format: o.Output = o.Format.table) -> None:
@@ -15,7 +16,7 @@ def verify(folder: o.Folder, format: o.Output = o.Format.table) -> None:
     found = o.archive(folder).verify()
     if format is o.Format.table:
         for fault in found.faults:
-            print(CONTROL.sub(" ", f"{fault.item} ({fault.samples or 'no sample'}): {fault.cause}"))
+            print(terminal_safe(f"{fault.item} ({fault.samples or 'no sample'}): {fault.cause}"))
     else:
         show_records([asdict(fault) for fault in found.faults], format)
     say(f"{found.files:,} files checked; faults: {len(found.faults) or 'none'}")
@@ -28,5 +29,5 @@ def backup(
     target: Annotated[Path, o.argument("A new folder, or an earlier backup.", "DIR")],
     format: o.Output = o.Format.table,
 ) -> None:
-    """Make or update a copy, which is an archive too."""
+    """Make or update a backup, which opens like any archive."""
     show_records([asdict(o.archive(folder).backup(target))], format)

@@ -1,4 +1,4 @@
-"""Commands that ask the archive something."""
+"""The commands that search and query the archive."""
 
 import sys
 from collections import Counter
@@ -11,11 +11,18 @@ from cytoarchive.cli.matches import show_evaluation, show_matches
 from cytoarchive.cli.output import say, show_records, show_rows, warn
 
 K = Annotated[int, o.option("How many neighbours to list.  [default: 10]", "N", "-k")]
-Exact = Annotated[bool, o.option("Compare with every sample, not a shortlist.", None, "--exact")]
+Exact = Annotated[
+    bool, o.option("Compare exactly with every sample. This is slower.", None, "--exact")
+]
 Why = Annotated[
     bool, o.option("Give the reasons for each neighbour, not only the first.", None, "--why")
 ]
-Plot = Annotated[Path | None, o.option("Overlay the nearest five: .png, .svg or .pdf.", "FILE")]
+Plot = Annotated[
+    Path | None,
+    o.option(
+        "Plot the events over those of the five nearest cases, as .png, .svg or .pdf.", "FILE"
+    ),
+]
 
 
 def lookup(
@@ -28,19 +35,21 @@ def lookup(
     spillover: o.Spillover = None,
     markers: Annotated[
         list[str] | None,
-        o.option("Name a channel; may be repeated.", "DETECTOR=MARKER", "--marker"),
+        o.option(
+            "Say which marker a detector measured; may be repeated.", "DETECTOR=MARKER", "--marker"
+        ),
     ] = None,
     gate: Annotated[
-        Path | None, o.option("Its own labels or gates, for --population.", "FILE")
+        Path | None, o.option("Labels or gates that select --population in the new sample.", "FILE")
     ] = None,
     batch: Annotated[
-        str | None, o.option("Its value of the column that is corrected for; or none.", "VALUE")
+        str | None, o.option("The sample's batch, if `batch correct` is in use; or none.", "VALUE")
     ] = None,
     why: Why = False,
     plot: Plot = None,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Find the nearest cases to a new sample, storing nothing."""
+    """Find the nearest cases to a new sample. Nothing is stored."""
     matches = o.archive(folder).lookup(
         *files,
         k=k,
@@ -58,7 +67,7 @@ def lookup(
 
 def similar(
     folder: o.Folder,
-    id: Annotated[str, o.argument("A sample or a case.", "ID")],
+    id: Annotated[str, o.argument("A sample's or a case's id.", "ID")],
     k: K = 10,
     where: o.Where = None,
     population: o.Population = "all",
@@ -77,17 +86,24 @@ def similar(
 def find(
     folder: o.Folder,
     phenotype: Annotated[str, o.argument("Such as 'CD19+ CD10+ CD45dim CD34>500'.", "PHENOTYPE")],
-    min_percent: Annotated[float, o.option("The least that counts.  [default: 1]", "X")] = 1,
+    min_percent: Annotated[
+        float, o.option("The smallest percentage to list.  [default: 1]", "X")
+    ] = 1,
     of: Annotated[
         str | None, o.option("The denominator: a phenotype or a population.", "PHENOTYPE")
     ] = None,
     where: o.Where = None,
     thresholds: Annotated[
         list[str] | None,
-        o.option("CD19=500 or CD45dim=8000; may be repeated.", "MARKER=X", "--threshold"),
+        o.option(
+            "A threshold such as CD19=500 or CD45dim=8000; may be repeated.",
+            "MARKER=X",
+            "--threshold",
+        ),
     ] = None,
-    everyone: Annotated[
-        bool, o.option("List those below and those not measured too.", None, "--all")
+    list_all: Annotated[
+        bool,
+        o.option("Also list samples below the percentage, and those not measured.", None, "--all"),
     ] = False,
     format: o.Output = o.Format.table,
 ) -> None:
@@ -95,9 +111,11 @@ def find(
     found = o.archive(folder).find(
         phenotype, min_percent=min_percent, of=of, where=where, thresholds=o.rules(thresholds)
     )
-    rows = [asdict(hit) for hit in found.hits + everyone * (found.below + found.not_measured)]
-    for row in rows if format is o.Format.table else ():
-        del row["gate"]
+    hits = found.hits + found.below + found.not_measured if list_all else found.hits
+    rows = [asdict(hit) for hit in hits]
+    if format is o.Format.table:
+        for row in rows:
+            del row["gate"]
     show_records(rows, format)
     measured = found.hits + found.below
     say(f"{len(found.hits):,} of {len(measured):,} samples have {min_percent:g}% or more")
@@ -110,12 +128,14 @@ def thresholds(
     folder: o.Folder,
     rules: Annotated[
         list[str] | None,
-        o.argument("CD19=500, CD45dim=8000 or CD38bright=30000; empty to undo.", "[RULE...]"),
+        o.argument(
+            "CD19=500, CD45dim=8000 or CD38bright=30000. CD19= removes the rule.", "[RULE...]"
+        ),
     ] = None,
     panel: Annotated[str | None, o.option("Only this panel; `info` lists them.", "ID")] = None,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Show where markers turn positive, dim and bright, or set that."""
+    """Show or set the thresholds for positive, dim and bright."""
     archive = o.archive(folder)
     if rules:
         archive.set_thresholds(o.rules(rules), panel=panel)
@@ -125,11 +145,11 @@ def thresholds(
 def diagnoses(
     folder: o.Folder,
     rules: Annotated[
-        list[str] | None, o.argument("SYNONYM=DIAGNOSIS; empty to undo.", "[RULE...]")
+        list[str] | None, o.argument("SYNONYM=DIAGNOSIS. SYNONYM= removes the rule.", "[RULE...]")
     ] = None,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Show what each diagnosis votes as, or map synonyms."""
+    """Show how diagnoses are grouped, or set synonyms."""
     archive = o.archive(folder)
     if rules:
         warn(archive.set_synonyms(o.rules(rules)))
@@ -139,14 +159,14 @@ def diagnoses(
 def evaluate(
     folder: o.Folder,
     label: Annotated[
-        str, o.option("A column of `cohort`.  [default: diagnosis]", "COLUMN")
+        str, o.option("The column of `cohort` to predict.  [default: diagnosis]", "COLUMN")
     ] = "diagnosis",
     where: o.Where = None,
     population: o.Population = "all",
     exact: Exact = False,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Hold out each patient, and score the search on a label."""
+    """Measure how often a search finds cases with the same label."""
     archive = o.archive(folder)
     show_evaluation(
         archive.evaluate(label, where=where, population=population, exact=exact), format
@@ -165,18 +185,23 @@ def sql(
 
 def map(
     folder: o.Folder,
-    output: Annotated[Path, o.option("A .png, .svg or .pdf file.", "FILE", "-o", "--output")],
+    output: Annotated[
+        Path, o.option("The .png, .svg or .pdf file to write.", "FILE", "-o", "--output")
+    ],
     color: Annotated[
-        str, o.option("A column of `cohort`, or cluster.  [default: diagnosis]", "COLUMN")
+        str,
+        o.option(
+            "Colour by this column of `cohort`, or by cluster.  [default: diagnosis]", "COLUMN"
+        ),
     ] = "diagnosis",
     population: o.Population = "all",
     panel: Annotated[str | None, o.option("Only this panel; `info` lists them.", "ID")] = None,
     where: o.Where = None,
     place: Annotated[
-        list[Path] | None, o.option("A new file to mark; may be repeated.", "FILE")
+        list[Path] | None, o.option("Mark a file that is not archived; may be repeated.", "FILE")
     ] = None,
 ) -> None:
-    """Draw the FINE map, where alike samples lie together."""
+    """Draw the FINE map, where similar samples lie close together."""
     warnings = o.archive(folder).map(
         output, color=color, population=population, panel=panel, where=where, place=place or ()
     )

@@ -1,7 +1,7 @@
 """A report and its sections, and how they are read from a SQL file."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cytoarchive.errors import InputError
@@ -11,6 +11,7 @@ LEADING_COMMENTS = re.compile(r"(?:\s*--.*)*")
 PARAMETER = re.compile(r"\$([A-Za-z_]\w*)")
 PARAMETER_LINE = re.compile(PARAMETER.pattern + r"\s*(?:=\s*(.*))?")
 CHART_LINE = re.compile(r"chart:\s*(.*)")
+IF_EMPTY = "if empty"  # A query with this title explains why the one before it has no rows.
 QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)""")
 
 
@@ -30,6 +31,11 @@ class Section:
         The table.
     picture
         The chart or plot as a data URL, if it was drawn.
+    why_empty
+        Why the table has no rows. It is None if there are rows, or if the whole report is empty,
+        in which case the report's warnings say why.
+    why_empty_query
+        The SQL that gives that reason, if the report's file has any.
     """
 
     title: str
@@ -39,12 +45,13 @@ class Section:
     columns: list[str] = field(default_factory=list)
     rows: list[tuple[Any, ...]] = field(default_factory=list)
     picture: str | None = None
+    why_empty: str | None = None
+    why_empty_query: str = ""
 
     @property
-    def parameters(self) -> set[str]:
-        """The names of the parameters that the query uses, in lower case."""
-        code = QUOTED_OR_COMMENT.sub(" ", self.query)
-        return {name.lower() for name in PARAMETER.findall(code)}
+    def queries(self) -> list[str]:
+        """All the SQL that this section may run."""
+        return [query for query in (self.query, self.why_empty_query) if query]
 
     def records(self) -> list[dict[str, Any]]:
         """Return each row as a dictionary from column names to values."""
@@ -94,16 +101,28 @@ def parse_report(name: str, script: str) -> Document:
     """Read a report's SQL without running it. `name` is the title if the script gives none."""
     opening, body = _split_opening_comment(script)
     heading = _parse_comments(opening)
-    defaults, sections = dict(heading.defaults), []
+    defaults = dict(heading.defaults)
+    sections: list[Section] = []
     for statement in statements(body):
         query = LEADING_COMMENTS.sub("", statement, count=1)
         caption = _parse_comments(statement.removesuffix(query))
         defaults |= caption.defaults
-        sections.append(Section(caption.title, caption.note, query.strip(), caption.chart))
+        if caption.title.lower() != IF_EMPTY:
+            sections.append(Section(caption.title, caption.note, query.strip(), caption.chart))
+        elif sections:
+            sections[-1] = replace(sections[-1], why_empty_query=query.strip())
+        else:
+            raise InputError(f"'-- {IF_EMPTY}' must come after the query that it explains")
     if not sections:
         raise InputError("it holds no query; a report needs at least one SELECT")
-    used = sorted(parameter for section in sections for parameter in section.parameters)
+    queries = [query for section in sections for query in section.queries]
+    used = sorted(name for query in queries for name in parameter_names(query))
     return Document(heading.title or name, heading.note, dict.fromkeys(used) | defaults, sections)
+
+
+def parameter_names(query: str) -> set[str]:
+    """Return the names of the parameters that a query uses, in lower case."""
+    return {name.lower() for name in PARAMETER.findall(QUOTED_OR_COMMENT.sub(" ", query))}
 
 
 def _split_opening_comment(script: str) -> tuple[str, str]:

@@ -9,14 +9,15 @@ from typing import Any
 from cytoarchive.errors import InputError, listed, one_of, reading, unknown
 from cytoarchive.formats.cells import read_whole
 from cytoarchive.formats.rows import write_csv
-from cytoarchive.reports.document import Document, Section, parse_report
+from cytoarchive.reports.document import Document, Section, parameter_names, parse_report
 from cytoarchive.reports.writing import WRITERS, provenance
 from cytoarchive.store import audit
+from cytoarchive.store.narrowing import Selected
 from cytoarchive.store.query import bounded, run, selected
 from cytoarchive.store.reporting import ArchiveState, archive_state, case_ids, model_versions
-from cytoarchive.store.sandbox import Selected, sandbox
-from cytoarchive.store.sql import SCHEMA, literal
-from cytoarchive.store.store import Store
+from cytoarchive.store.sandbox import sandbox
+from cytoarchive.store.sql import SCHEMA, Db, literal
+from cytoarchive.store.store import Limits, Store
 
 SHIPPED_REPORTS = SCHEMA / "reports"
 CASE_REPORT = SHIPPED_REPORTS / "case.sql"
@@ -101,20 +102,50 @@ def _run(store: Store, document: Document, request: ReportRequest) -> Document:
         if request.case is not None and request.case not in (cases := case_ids(db)):
             raise unknown("case", request.case, cases)
     values = _parameter_values(document, request)
-    all_queries = " ".join(section.query for section in document.sections)
-    sections = []
-    with sandbox(store, all_queries, _visible_rows(store, request)) as db:
-        for section in document.sections:
-            used = {name: values[name] for name in section.parameters}
-            columns, rows = run(db, section.query, used or None)
-            sections.append(replace(section, columns=columns, rows=bounded(rows, store.limits)))
-    return replace(
+    script = "\n;".join(query for section in document.sections for query in section.queries)
+    listed_rows = _listed_rows(store, request)
+    with sandbox(store, script, listed_rows) as db:
+        sections = [_filled(db, section, values, store.limits) for section in document.sections]
+    document = replace(
         document,
         parameters=values,
         sections=sections,
         state=_describe_state(state, request.where),
         models=[asdict(model) for model in models],
     )
+    if not state.n_cases:
+        return _explained(document, ["The archive has no cases."])
+    if listed_rows == []:
+        return _explained(document, [f"No case meets the condition {request.where}"])
+    if not any(section.rows for section in sections):
+        reasons = [section.why_empty for section in sections if section.why_empty]
+        if request.where is not None:
+            reasons.append(f"The report covers only the cases where {request.where}")
+        return _explained(document, reasons)
+    return document
+
+
+def _filled(db: Db, section: Section, values: dict[str, Any], limits: Limits | None) -> Section:
+    """Return the section with its rows, or with the reason why it has none."""
+
+    def result(query: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        columns, rows = run(
+            db, query, {name: values[name] for name in parameter_names(query)} or None
+        )
+        return columns, bounded(rows, limits)
+
+    columns, rows = result(section.query)
+    if rows:
+        return replace(section, columns=columns, rows=rows)
+    _, explanation = result(section.why_empty_query) if section.why_empty_query else ([], [])
+    reason = " ".join(str(row[0]) for row in explanation if row[0] is not None)
+    return replace(section, columns=columns, why_empty=reason or "No row matches the query.")
+
+
+def _explained(document: Document, reasons: list[str]) -> Document:
+    """Say once, in the warnings, why the whole report is empty."""
+    sections = [replace(section, why_empty=None) for section in document.sections]
+    return replace(document, sections=sections, warnings=list(dict.fromkeys(reasons)))
 
 
 def _parameter_values(document: Document, request: ReportRequest) -> dict[str, Any]:
@@ -132,14 +163,15 @@ def _parameter_values(document: Document, request: ReportRequest) -> dict[str, A
     return values
 
 
-def _visible_rows(store: Store, request: ReportRequest) -> Selected | None:
-    """Return the rows of `cohort` that the queries may see, or None for all of them."""
+def _listed_rows(store: Store, request: ReportRequest) -> Selected | None:
+    """Return the rows of `cohort` that the report is about, or None for all of them."""
     if request.where is None:
         return None
     rows = selected(store, request.where)
     if request.case is not None:
-        # The condition selects the cases to compare with, so it must not hide the case itself.
-        rows += selected(store, f"case_id = {literal(request.case)}")
+        # The condition selects the cases to compare with, so it must not hide the case's patient.
+        patient = f"SELECT patient_id FROM cases WHERE case_id = {literal(request.case)}"
+        rows += selected(store, f"patient_id = ({patient})")
     return rows
 
 

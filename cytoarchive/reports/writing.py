@@ -73,8 +73,17 @@ def provenance(document: Document) -> list[tuple[Any, ...]]:
     queries = [
         (f"query: {section.title}", section.query) for section in document.sections if section.query
     ]
-    warnings = [("warning", warning) for warning in document.warnings]
+    warnings = [("warning", text) for text in (*document.warnings, *empty_tables(document))]
     return [("report", document.title), *warnings, *about(document), *queries]
+
+
+def empty_tables(document: Document) -> list[str]:
+    """Say why each empty table is empty, for formats that have no place for this beside it."""
+    return [
+        f"{section.title}: {section.why_empty}"
+        for section in document.sections
+        if section.why_empty
+    ]
 
 
 def cell_text(value: Any) -> str:

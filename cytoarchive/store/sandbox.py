@@ -1,7 +1,7 @@
 """Run users' SQL on a copy of the catalog in memory, so that it cannot hold up a writer."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from threading import Event, Thread
 
@@ -9,11 +9,10 @@ import duckdb
 
 from cytoarchive.errors import QueryError
 from cytoarchive.store.catalog import memory
+from cytoarchive.store.narrowing import Selected, add_unfiltered_views, narrow
 from cytoarchive.store.references import references
-from cytoarchive.store.sql import Db, column, literal, sql_list
+from cytoarchive.store.sql import Db, column, literal
 from cytoarchive.store.store import Store
-
-Selected = Sequence[tuple[str | None, str]]  # rows of `cohort`, by sample and case
 
 # A join with up to half the samples, within these bounds, opens only their files. DuckDB checks a
 # longer list more slowly than it reads the other files.
@@ -35,8 +34,10 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
             db.execute("COPY FROM DATABASE archive TO memory (SCHEMA)")
             for table in reached.tables:
                 db.execute(f"INSERT INTO stored.{table} FROM archive.stored.{table}")
+        if "unfiltered" in sql.lower():
+            add_unfiltered_views(db, reached.views, copy=only is not None)
         if only is not None:
-            _narrow(db, only)
+            narrow(db, only, reached.views)
         if reached.reads_events:
             _bind_event_files(db, store)
         _confine(db, store, spill)
@@ -52,16 +53,6 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
             if limits and isinstance(error, duckdb.OutOfMemoryException):
                 cause = f"the query needs more than the limit of {limits.megabytes:,} MB"
             raise QueryError(cause) from None
-
-
-def _narrow(db: Db, only: Selected) -> None:
-    samples = sql_list({sample_id for sample_id, _ in only if sample_id})
-    cases = sql_list({case_id for _, case_id in only})
-    db.execute(f"""
-        DELETE FROM stored.samples WHERE sample_id NOT IN {samples};
-        DELETE FROM stored.cases WHERE case_id NOT IN {cases};
-        DELETE FROM stored.calls WHERE case_id NOT IN {cases};
-    """)
 
 
 def _bind_event_files(db: Db, store: Store) -> None:

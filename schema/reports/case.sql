@@ -23,14 +23,14 @@ SELECT classifier, call, coincidence, votes, learning FROM calls WHERE case_id =
 -- Each value is below, within or above the reference group's range. "masks" is what each class expects.
 WITH positions AS (
     SELECT name AS classifier, json_extract_string(model, '$.classes[*]') AS classes,
-        unnest(json_extract(model, '$.positions[*]')) AS own
+        unnest(json_extract(model, '$.positions[*]')) AS definition
     FROM stored.classifiers
 )
 SELECT t.classifier, feature, value, sign, list_transform(
-    list_zip(classes, json_extract_string(own, '$.mask[*]')),
+    list_zip(classes, json_extract_string(definition, '$.mask[*]')),
     pair -> pair[1] || ' ' || CASE pair[2] WHEN '1' THEN '+' WHEN '-1' THEN '-' ELSE pair[2] END
 ) AS masks
-FROM triple_matrix t JOIN positions p ON p.classifier = t.classifier AND feature = json_extract_string(own, '$.feature')
+FROM triple_matrix t JOIN positions p ON p.classifier = t.classifier AND feature = json_extract_string(definition, '$.feature')
 WHERE case_id = $case ORDER BY 1, 2;
 
 -- MRD over time

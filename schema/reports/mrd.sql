@@ -1,10 +1,10 @@
 -- MRD course
--- Every population that is not made by a rule, or the one that you name.
+-- This lists every population except debris, doublets and dead cells, or the one that you name.
 -- $population = all
 -- $patient = all
 
 -- Each tube's result
--- "day" counts from the patient's first tube here, or else is the number in "timepoint".
+-- "day" counts from the patient's first selected tube. Without dates, it is the number in "timepoint".
 -- chart: line x=day y=percent by=patient_id each=population log
 WITH followed AS (
     SELECT *, coalesce(collected, min(fcs_date) OVER (PARTITION BY case_id)) AS dated
@@ -21,3 +21,14 @@ FROM timed JOIN populations USING (sample_id)
 WHERE source <> 'rule' AND lower($population) IN ('all', lower(population))
     AND lower($patient) IN ('all', lower(patient_id))
 ORDER BY patient_id, 2, day, timepoint, sample_id;
+
+-- if empty
+SELECT CASE
+    WHEN count(*) = 0 THEN 'No sample has a population, apart from debris, doublets and dead cells. Import, define or train a gate first.'
+    WHEN NOT bool_or(lower($population) IN ('all', lower(population)))
+        THEN format('No sample has the population "{}". There are: {}.', $population::VARCHAR,
+            array_to_string(list_sort(list(DISTINCT population::VARCHAR)), ', '))
+    WHEN NOT EXISTS (FROM cases WHERE lower(patient_id) = lower($patient))
+        THEN format('No case belongs to the patient "{}".', $patient::VARCHAR)
+    ELSE format('No sample of the patient "{}" has such a population.', $patient::VARCHAR)
+END FROM populations WHERE source <> 'rule';

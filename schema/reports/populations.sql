@@ -15,3 +15,6 @@ SELECT population, denominator, coalesce(counts_as, 'not given') AS diagnosis,
     min(percent) AS least, max(percent) AS most, count_if(flagged) AS flagged
 FROM of_case LEFT JOIN diagnoses USING (case_id) GROUP BY 1, 2, 3
 ORDER BY population IN ('debris', 'doublets', 'dead'), 1, 2, 3;
+
+-- if empty
+SELECT 'No specimen tube has a population. Import, define or train a gate first.';

@@ -11,9 +11,12 @@ SELECT concat_ws(' ', coalesce(fcs_instrument, 'unknown'), fcs_serial) AS instru
     count(*) FILTER (unstable_flow) AS unstable_flow, count(*) FILTER (uncompensated) AS uncompensated
 FROM cohort WHERE sample_id IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2;
 
+-- if empty
+SELECT 'No case has a sample.';
+
 -- Drift
 -- The median, over samples, of the mean intensity of each marker's positive events, in percent of
--- the range. The mix of cases moves it too; a selection can keep to normal specimens.
+-- the range. It also changes with the mix of cases; to avoid that, select only normal specimens.
 -- chart: line x=month y=intensity by=instrument each=marker
 WITH means AS (
     SELECT key, regexp_extract(feature, '^(.+)\+ mean (.+) \((.+)\)$', ['of', 'marker', 'scale']) AS name, value
@@ -27,3 +30,6 @@ SELECT name.marker || CASE WHEN name.scale = 'events' THEN '' ELSE ' (' || name.
 FROM means JOIN (SELECT key, sample_id FROM stored.samples) USING (key)
 JOIN (SELECT sample_id, fcs_instrument, fcs_serial, fcs_date, collected, tube_role FROM cohort) USING (sample_id)
 WHERE name.of = name.marker AND tube_role = 'specimen' GROUP BY 1, 2, 3 ORDER BY 1, 2, 3;
+
+-- if empty
+SELECT 'No specimen tube has a marker with positive events.';

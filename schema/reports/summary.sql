@@ -7,7 +7,7 @@ SELECT count(DISTINCT patient_id) AS patients, count(*) AS cases, sum(n_samples)
 FROM case_cohort;
 
 -- Diagnoses
--- Spellings and synonyms are joined, and follow-up specimens stand apart.
+-- Spellings and synonyms of a diagnosis are counted together. Follow-up specimens are counted separately.
 -- chart: bar x=diagnosis y=cases
 SELECT coalesce(counts_as, 'not given') AS diagnosis, count(*) AS cases,
     count(DISTINCT patient_id) AS patients, sum(n_samples) AS samples
@@ -16,3 +16,6 @@ FROM case_cohort LEFT JOIN diagnoses USING (case_id) GROUP BY 1 ORDER BY cases D
 -- Panels
 SELECT panel_id, markers, count(*) AS samples, round(median(n_events))::BIGINT AS median_events
 FROM samples JOIN panels USING (panel_id) GROUP BY ALL ORDER BY samples DESC, 1;
+
+-- if empty
+SELECT 'No case has a sample.';

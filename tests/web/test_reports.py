@@ -42,19 +42,76 @@ def test_a_mistyped_diagnosis_is_discordant(lab):
     ]
 
 
+def test_a_filter_chooses_what_is_listed_and_keeps_the_neighbours(lab):
+    rows = [f"{lab.tube(f's{n}', n // 7).name},{'AB'[n // 7 or n == 3]}" for n in range(14)]
+    lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis", *rows))
+    [unfiltered] = lab.archive.report("discordant").sections[0].rows
+    for where in ("diagnosis = 'B'", "case_id = 's3'"):
+        assert lab.archive.report("discordant", where=where).sections[0].rows == [unfiltered]
+    of_a = lab.archive.report("discordant", where="diagnosis = 'A'")
+    assert not of_a.sections[0].rows
+    assert of_a.warnings[0].startswith("No case is discordant. Cases checked: 6 of 6.")
+
+    query = "SELECT sample_id, neighbor_id, rank FROM neighbors {} ORDER BY ALL"
+    script = lab.file("n.sql", query.format("") + "; SELECT count(*) FROM unfiltered.cohort")
+    neighbors, count = lab.archive.report(script, where="case_id = 's3'").sections
+    assert neighbors.rows == lab.rows(query.format("WHERE sample_id = 's3'"))
+    assert len(neighbors.rows) > 1 and count.rows == [(14,)]
+
+
+def test_a_filter_does_not_change_the_spelling_of_a_diagnosis(lab):
+    lab.archive.annotate(lab.sheet("case_id,diagnosis", "a,B-ALL", "b,B-ALL", "c,b all"))
+    assert lab.archive.report(where="case_id = 'c'").sections[1].rows[0][:2] == ("B-ALL", 1)
+
+
+def test_a_filter_keeps_the_other_cases_of_the_reported_patient(study):
+    report = study.archive.report(case="sim01", where="patient_id <> 'P001'")
+    tables = {section.title: section.records() for section in report.sections}
+    assert {row["case_id"] for row in tables["MRD over time"]} == {"sim01", "sim02"}
+    assert "sim02" not in {row["case_id"] for row in tables["Nearest cases"]}
+
+
+@pytest.mark.parametrize(
+    "name, options, reason",
+    [
+        ("summary", {"where": "case_id = 'b'"}, "No case meets the condition case_id = 'b'"),
+        ("discordant", {}, "none has a diagnosis"),
+        ("agreement", {}, "Train or import a classifier first"),
+        ("mrd", {}, "Import, define or train a gate first"),
+    ],
+)
+def test_an_empty_report_says_why(lab, name, options, reason):
+    lab.archive.add(lab.tube("a.fcs"))
+    warning, *_ = lab.archive.report(name, output=lab.root / "r.csv", **options).warnings
+    assert reason in warning and reason in (lab.root / "r.about.csv").read_text()
+
+
+def test_an_empty_table_says_why(study, lab):
+    [warning] = study.archive.report("mrd", parameters={"population": "blsts"}).warnings
+    assert warning == 'No sample has the population "blsts". There are: precursors.'
+    script = lab.file(
+        "two.sql",
+        "-- All\nFROM cases;\n-- Old\nFROM cases WHERE age > $age::INT;\n"
+        "-- if empty\nSELECT 'Nobody is over ' || $age || '.';\n",
+    )
+    report = study.archive.report(script, parameters={"age": "200"}, output=lab.root / "r.html")
+    assert [section.why_empty for section in report.sections] == [None, "Nobody is over 200."]
+    assert "Nobody is over 200." in (lab.root / "r.html").read_text(encoding="utf-8")
+
+
 def test_text_stays_text(study, lab):
     study.archive.report(case="sim02", output=(page := lab.root / "case.html"))
     assert MARKUP not in page.read_text() and "&lt;img src=x" in page.read_text()
-    own = lab.file(
+    script = lab.file(
         "own.sql", "-- Mine\n-- $what = x\n\n-- First\nSELECT $what AS a; -- it's $not\n"
     )
     for text in ("=1+1", "{=1+1}", "'; DROP TABLE cases"):
-        study.archive.report(own, parameters={"what": text}, output=lab.root / "own.xlsx")
+        study.archive.report(script, parameters={"what": text}, output=lab.root / "own.xlsx")
         cell = openpyxl.load_workbook(lab.root / "own.xlsx").active["A2"]
         assert (cell.value, cell.data_type) == (text, "s")
     assert (
         study.run(
-            "report", "archive", own, "--param", "what=@a=b", "-o", lab.root / "own.csv"
+            "report", "archive", script, "--param", "what=@a=b", "-o", lab.root / "own.csv"
         ).returncode
         == 0
     )
