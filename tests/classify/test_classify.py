@@ -46,6 +46,8 @@ def test_a_table_alone(lab):
         row["feature"]: row
         for row in lab.archive.classif1.show("aml", case="Zeb0-0", picture=lab.root / "a.png")
     }
+    masks = lab.archive.classif1.plot("aml").axes[0]
+    assert [label.get_text() for label in masks.get_yticklabels()] == list(shown)
     level = float(shown["m2"]["percentiles"].split("/")[0])
     assert shown["m2"]["low"] == pytest.approx(
         np.percentile(first.m2[first.diagnosis == "normal"], level)

@@ -29,5 +29,5 @@ def study(tmp_path_factory):
 def served(study):
     with Served(
         study.archive.path, "--max-upload", 2, "--max-seconds", 2, "--max-memory", 300
-    ) as own:
-        yield own
+    ) as service:
+        yield service

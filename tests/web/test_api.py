@@ -106,6 +106,28 @@ def test_lookup_is_that_of_the_command_line(served, study):
     assert refused.status_code == 400 and refused.json()["detail"].startswith("a.fcs: not an FCS")
 
 
+def test_the_pages_get_notes_and_legends_from_the_service(served):
+    found = served.http.get("/api/similar?id=sim01&k=60&display=true").json()
+    pairs = zip(found["neighbors"], found["display"]["neighbors"], strict=True)
+    shown = {neighbor["case_id"]: display for neighbor, display in pairs}
+    assert shown["sim02"]["note"] == "same patient" and shown["sim03"]["note"] == ""
+    assert shown["sim03"]["pairs"][0][0] == ["CD45", "SSC"]
+    index = served.http.get("/api/map").json()[0]
+    assert [entry["label"] for entry in index["legend"]] == ["B-ALL (31)", "Hematogones (23)"]
+    assert index["symbols"].count(index["legend"][0]["symbol"]) == 31
+
+
+def test_uploaded_tubes_of_one_name_keep_their_events(served, study):
+    paths = study.files.unseen, study.drive / "chains.fcs"
+    files = [("files", ("tube.fcs", path.read_bytes())) for path in paths]
+    found = served.http.post("/api/lookup", files=files, data={"dots": True}).json()
+    has_kappa = {
+        name: any(axis["marker"] == "Kappa" for axis in dots["axes"])
+        for name, dots in found["dots"].items()
+    }
+    assert has_kappa == {"tube.fcs": False, "tube.fcs (2)": True}
+
+
 @pytest.mark.parametrize(
     "query, cause",
     [

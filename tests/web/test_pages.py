@@ -21,7 +21,7 @@ def browser():
 
 
 @pytest.fixture
-def caller(browser, served):
+def open_page(browser, served):
     page, faults = browser.new_page(viewport={"width": 1360, "height": 1400}), []
     page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: faults.append(error))
@@ -30,12 +30,12 @@ def caller(browser, served):
         "request", lambda r: r.url.startswith(("http://127.0.0.1", "blob:")) or faults.append(r.url)
     )
 
-    def open_page(path, service=served):
+    def go_to(path, service=served):
         page.goto(service.address)
         page.goto(f"{service.url}/#/{path}")
         return page
 
-    yield open_page
+    yield go_to
     page.close()
     assert faults == []
 
@@ -44,8 +44,8 @@ def card(page, title):
     return page.locator("section.card", has=page.get_by_role("heading", name=title, exact=True))
 
 
-def test_dropping_a_sample(caller, study):
-    page = caller("")
+def test_dropping_a_sample(open_page, study):
+    page = open_page("")
     page.set_input_files("input[type=file]", study.files.unseen)
     expect(card(page, "Probable diagnoses").locator("strong").first).to_have_text("B-ALL")
     expect(card(page, "Gates")).to_contain_text("precursors")
@@ -58,8 +58,8 @@ def test_dropping_a_sample(caller, study):
     expect(page.get_by_role("alert")).to_contain_text("letter.fcs: not an FCS file")
 
 
-def test_from_the_list_to_a_case(caller):
-    page = caller("cases")
+def test_from_the_list_to_a_case(open_page):
+    page = open_page("cases")
     page.get_by_label("Search").fill("p001 ONERROR")
     expect(page.locator("tbody tr")).to_have_count(1)
     page.get_by_role("link", name="sim02").click()
@@ -70,12 +70,20 @@ def test_from_the_list_to_a_case(caller):
     expect(card(page, "Kappa and lambda").locator("td").last).to_have_text("3")
 
 
-def test_drawing_a_gate_and_searching_by_it(caller, lab):
+def test_a_case_page_searches_once(open_page):
+    page = open_page("cases")
+    with page.expect_response("**/api/report") as report:
+        page.get_by_role("link", name="sim03").click()
+    assert "Nearest cases" not in [section["title"] for section in report.value.json()["sections"]]
+    expect(card(page, "Nearest cases").locator("tbody tr")).to_have_count(10)
+
+
+def test_drawing_a_gate_and_searching_by_it(open_page, lab):
     for n in range(4):
         lab.tube(f"s{n}.fcs", n / 2)
     lab.archive.add(lab.drive)
     with Served(lab.archive.path) as service:
-        page = caller("case?id=s3", service)
+        page = open_page("case?id=s3", service)
         page.get_by_role("button", name="Draw a gate").click()
         plot = page.locator("figure.drawing canvas").first  # CD45 against side scatter
         size = plot.bounding_box()["width"]
@@ -90,8 +98,8 @@ def test_drawing_a_gate_and_searching_by_it(caller, lab):
         expect(page.locator("tbody tr", has_text="s3").first).to_contain_text("100")
 
 
-def test_searching_by_phenotype(caller, study):
-    page = caller("find")
+def test_searching_by_phenotype(open_page, study):
+    page = open_page("find")
     page.get_by_label("Phenotype").fill("CD19+ CD10+ CD45dim")
     page.keyboard.press("Enter")
     expect(page.locator("tbody a").first).to_have_text(
@@ -100,8 +108,8 @@ def test_searching_by_phenotype(caller, study):
     expect(page.get_by_text("Not measured: 1 sample")).to_be_visible()
 
 
-def test_the_map(caller):
-    page = caller("map?color=age")
+def test_the_map(open_page):
+    page = open_page("map?color=age")
     alone = page.locator(".map canvas").last  # the tube of light chains, in the middle
     alone.hover()
     expect(page.locator(".tip").last).to_contain_text("chains")
@@ -109,8 +117,8 @@ def test_the_map(caller):
     expect(page.get_by_role("heading", name="Case sim01")).to_be_visible()
 
 
-def test_sql_and_its_download(caller):
-    page = caller("sql")
+def test_sql_and_its_download(open_page):
+    page = open_page("sql")
     page.get_by_label("Query").fill("select count(*) as n from cases where diagnosis = 'B-ALL'")
     page.get_by_role("button", name="Run").click()
     expect(page.locator("tbody td")).to_have_text("31")
@@ -119,8 +127,8 @@ def test_sql_and_its_download(caller):
     assert download.value.path().read_text() == "n\n31\n"
 
 
-def test_a_report(caller):
-    page = caller("reports")
+def test_a_report(open_page):
+    page = open_page("reports")
     page.get_by_label("Report").select_option(label="Classifier agreement")
     expect(card(page, "Agreement")).to_contain_text("pattern")
     with page.expect_download() as download:
@@ -128,9 +136,9 @@ def test_a_report(caller):
     assert "Classifier agreement" in download.value.path().read_text()
 
 
-def test_an_empty_archive_gets_its_first_files(caller, lab):
+def test_an_empty_archive_gets_its_first_files(open_page, lab):
     with Served(lab.archive.path) as service:
-        page = caller("", service)
+        page = open_page("", service)
         page.get_by_role("link", name="Add the first files").click()
         page.set_input_files(
             "input[type=file]", [lab.tube("a.fcs"), lab.sheet("file,diagnosis", "a.fcs,AML")]

@@ -1,4 +1,4 @@
-// Calls to the service. A refusal becomes an Error with the service's own words.
+// Calls to the service. If it refuses one, an Error with its message is thrown.
 import { h } from "./dom.js";
 
 async function request(path, options) {
@@ -8,23 +8,25 @@ async function request(path, options) {
   if (response.ok) return response;
   if (response.status === 401) throw new Error("You are signed out. Load this page again to sign in.");
   const { detail } = await response.json().catch(() => ({}));
-  const causes = Array.isArray(detail) ? detail.map((own) => `${own.loc.at(-1)}: ${own.msg}`).join("; ") : detail;
+  const causes = Array.isArray(detail) ? detail.map((fault) => `${fault.loc.at(-1)}: ${fault.msg}`).join("; ") : detail;
   throw new Error(causes || `The service answered ${response.status}.`);
 }
 
-const given = (values) => Object.entries(values).filter(([, value]) => ![undefined, null, ""].includes(value));
+const nonEmptyEntries = (values) =>
+  Object.entries(values).filter(([, value]) => ![undefined, null, ""].includes(value));
 const asJson = (body) => ({
   method: "POST",
   headers: { "Content-Type": "application/json" },
   body: JSON.stringify(body),
 });
 
-export const get = async (path, query = {}) => (await request(`${path}?${new URLSearchParams(given(query))}`)).json();
+export const get = async (path, query = {}) =>
+  (await request(`${path}?${new URLSearchParams(nonEmptyEntries(query))}`)).json();
 export const post = async (path, body) => (await request(path, asJson(body))).json();
 
 export async function upload(path, fields) {
   const body = new FormData();
-  for (const [name, values] of given(fields)) for (const value of [values].flat()) body.append(name, value);
+  for (const [name, values] of nonEmptyEntries(fields)) for (const value of [values].flat()) body.append(name, value);
   return (await request(path, { method: "POST", body })).json();
 }
 
@@ -34,10 +36,10 @@ export async function download(path, body, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Follow a job to its end, telling `say` how far it is. */
-export async function finished(job, say) {
+/** Wait until a job has ended, and call `showProgress` with each step. */
+export async function finished(job, showProgress) {
   while (["waiting", "running"].includes(job.state)) {
-    say(job.step ? `${job.step}: ${job.done} of ${job.total}` : "Waiting for other changes");
+    showProgress(job.step ? `${job.step}: ${job.done} of ${job.total}` : "Waiting for other changes");
     await new Promise((resolve) => setTimeout(resolve, 300));
     job = await get(`jobs/${job.id}`);
   }

@@ -3,7 +3,7 @@ import { get, post } from "./api.js";
 import { counted, empty, fill, h, load } from "./dom.js";
 
 const PAGES = ["lookup", "cases", "case", "find", "map", "reports", "sql", "intake"];
-const NEED_SAMPLES = ["lookup", "find", "map"];
+const PAGES_THAT_NEED_SAMPLES = ["lookup", "find", "map"];
 
 function show() {
   const [path, query] = location.hash.slice(2).split("?");
@@ -13,10 +13,10 @@ function show() {
   }
   load(document.querySelector("main"), "Loading", async () => {
     const [page, info] = await Promise.all([import(`./pages/${name}.js`), get("info")]);
-    const leave = () => post("logout", {}).then(() => location.reload());
-    const who = `${info.archive} · ${counted(info.cases, "case")} · ${info.user}${info.may_write ? "" : " (read-only)"} · `;
-    fill(document.querySelector("#who"), who, h("button.plain", { onclick: leave }, "Sign out"));
-    if (!info.samples && NEED_SAMPLES.includes(name)) {
+    const signOut = () => post("logout", {}).then(() => location.reload());
+    const summary = `${info.archive} · ${counted(info.cases, "case")} · ${info.user}${info.may_write ? "" : " (read-only)"} · `;
+    fill(document.querySelector("#who"), summary, h("button.plain", { onclick: signOut }, "Sign out"));
+    if (!info.samples && PAGES_THAT_NEED_SAMPLES.includes(name)) {
       return h(
         "div.card",
         empty("The archive has no samples yet. ", h("a", { href: "#/intake" }, "Add the first files.")),
@@ -28,5 +28,5 @@ function show() {
 
 addEventListener("hashchange", show);
 // A file that misses the drop zone must not replace the page.
-for (const event of ["dragover", "drop"]) addEventListener(event, (own) => own.preventDefault());
+for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 show();

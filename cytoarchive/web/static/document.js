@@ -1,15 +1,20 @@
-// A report's sections, and the buttons that download it.
+// A report's sections, and the buttons that download the report.
 import { download } from "./api.js";
-import { card, h, load, table } from "./dom.js";
+import { card, empty, h, load, table } from "./dom.js";
 
-export const section = ({ title, note, picture, columns, rows }) =>
-  card(title, note && h("p.soft", note), picture && h("img", { src: picture, alt: title }), table(columns, rows));
+export const section = ({ title, note, picture, columns, rows, why_empty }) =>
+  card(
+    title,
+    note && h("p.soft", note),
+    picture && h("img", { src: picture, alt: title }),
+    why_empty ? empty(why_empty) : table(columns, rows),
+  );
 
-/** `order` gives what to report on. */
-export function downloads(order, name) {
+/** `request` returns the body of the report's request. `name` is the file's name, without an extension. */
+export function downloads(request, name) {
   const status = h("div");
+  const save = (format) => download("report", { ...request(), format }, `${name}.${format}`);
   const button = (format) => {
-    const save = (own) => download("report", { ...order(), format: own }, `${name}.${own}`);
     const onclick = () =>
       load(status, "Writing", async () => {
         await save(format);

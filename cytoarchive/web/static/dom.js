@@ -1,10 +1,8 @@
 // Elements are built from nodes and text, never from markup, so users' text stays text.
 
-export const COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"];
-export const GREY = "#A9B2BD";
-const MOST_ROWS = 1000;
+const MAX_ROWS = 1000;
 
-/** `tag` may carry classes, as in `div.row`. Properties are optional. */
+/** Create an element. `tag` may include classes, as in `div.row`. A first plain object sets properties. */
 export function h(tag, ...children) {
   const [name, ...classes] = tag.split(".");
   const element = document.createElement(name);
@@ -13,6 +11,7 @@ export function h(tag, ...children) {
   return fill(element, ...children);
 }
 
+/** Replace an element's children. Lists are flattened, and false, null and empty text are left out. */
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(3).filter((child) => child || child === 0));
   return element;
@@ -26,7 +25,7 @@ export const link = (page, query) => `#/${page}?${new URLSearchParams(query)}`;
 export const caseLink = (id) => h("a", { href: link("case", { id }) }, id);
 export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
-export function key(color) {
+export function colorKey(color) {
   const dot = h("span.key");
   dot.style.background = color;
   return dot;
@@ -54,29 +53,24 @@ export function cell(value) {
   return Math.abs(value) >= 1e4 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
 }
 
-/** Cases' ids become links. With `pick`, a row can be chosen. */
-export function table(columns, rows, { pick, exact } = {}) {
+/**
+ * Build a table in which case ids are links. `onSelect` is called with the position of a row that the user chooses.
+ * With `exact`, numbers are not rounded and the columns' names are shown unchanged.
+ */
+export function table(columns, rows, { onSelect, exact } = {}) {
   if (!rows.length) return empty("No rows.");
   const numeric = columns.map((_, i) => (rows.some((row) => typeof row[i] === "number") ? ".number" : ""));
-  const shown = (value, i) => {
+  const content = (value, i) => {
     if (value !== null && ["case_id", "nearest_case"].includes(columns[i])) return caseLink(value);
     return exact && typeof value === "number" ? String(value) : cell(value);
   };
-  const lines = rows.slice(0, MOST_ROWS).map((row) =>
+  const lines = rows.slice(0, MAX_ROWS).map((row) =>
     h(
       "tr",
-      row.map((value, i) => h(`td${numeric[i]}`, [shown(value, i)])),
+      row.map((value, i) => h(`td${numeric[i]}`, [content(value, i)])),
     ),
   );
-  for (const [n, line] of pick ? lines.entries() : []) {
-    line.className = "picks";
-    line.tabIndex = 0;
-    line.onkeydown = (event) => event.key === "Enter" && line.click();
-    line.onclick = () => {
-      for (const other of lines) other.ariaSelected = other === line;
-      pick(n);
-    };
-  }
+  if (onSelect) makeSelectable(lines, onSelect);
   const head = h(
     "tr",
     columns.map((name, i) => h(`th${numeric[i]}`, exact ? name : name.replaceAll("_", " "))),
@@ -84,37 +78,57 @@ export function table(columns, rows, { pick, exact } = {}) {
   return h(
     "div",
     h("div.scrolls", h("table", h("thead", head), h("tbody", lines))),
-    rows.length > MOST_ROWS && warnings([`Only the first ${MOST_ROWS} of ${rows.length} rows are shown.`]),
+    rows.length > MAX_ROWS && warnings([`Only the first ${MAX_ROWS} of ${rows.length} rows are shown.`]),
   );
 }
 
+function makeSelectable(lines, onSelect) {
+  for (const [position, line] of lines.entries()) {
+    line.className = "selectable";
+    line.tabIndex = 0;
+    line.onkeydown = (event) => {
+      if (event.key === "Enter") line.click();
+    };
+    line.onclick = () => {
+      for (const other of lines) other.ariaSelected = other === line;
+      onSelect(position);
+    };
+  }
+}
+
+/** Build a table from these properties of each object. */
 export const records = (names, objects, options) =>
   table(
     names,
-    objects.map((own) => names.map((name) => own[name])),
+    objects.map((object) => names.map((name) => object[name])),
     options,
   );
 
-/** Show that `work` is going on, then its result or its error. A later call overrules an earlier. */
-export async function load(element, doing, work) {
-  const turn = (element.turn = Symbol());
-  const say = (step) => element.turn === turn && fill(element, h("p.busy", { role: "status" }, step));
-  say(doing);
-  let result;
+/**
+ * Show `message` in an element while `work` runs, and then its result or its error.
+ * `work` gets a function that changes the message. Only the element's latest call is shown.
+ */
+export async function load(element, message, work) {
+  const call = Symbol();
+  element.latestCall = call;
+  const show = (content) => {
+    if (element.latestCall === call) fill(element, content);
+  };
+  const showProgress = (text) => show(h("p.busy", { role: "status" }, text));
+  showProgress(message);
   try {
-    result = await work(say);
+    show(await work(showProgress));
   } catch (error) {
-    result = h("p.error", { role: "alert" }, error.message);
+    show(h("p.error", { role: "alert" }, error.message));
   }
-  if (element.turn === turn) fill(element, result);
 }
 
-export function dropZone(title, hint, take) {
+export function dropZone(title, hint, onFiles) {
   const input = h("input", { type: "file", multiple: true });
   const zone = h("label.drop", h("strong", title), hint, input);
-  const taken = (files) => files.length && take([...files]);
+  const choose = (files) => files.length && onFiles([...files]);
   input.onchange = () => {
-    taken(input.files);
+    choose(input.files);
     input.value = "";
   };
   zone.ondragover = (event) => {
@@ -125,7 +139,7 @@ export function dropZone(title, hint, take) {
   zone.ondrop = (event) => {
     event.preventDefault();
     zone.classList.remove("over");
-    taken(event.dataTransfer.files);
+    choose(event.dataTransfer.files);
   };
   return zone;
 }

@@ -1,101 +1,99 @@
-// The nearest cases, their diagnoses, and each one's events under the searched ones.
+// A search's result: the nearest cases, the probable diagnoses, and each neighbour's events beside the searched ones.
+// The search must be requested with `display`, which adds the notes, the colours and the markers to plot.
 import { get } from "./api.js";
-import { COLORS, card, caseLink, empty, h, key, load, records, table, warnings } from "./dom.js";
-import { Plot, axisOf, columns, paired } from "./plot.js";
+import { card, caseLink, colorKey, empty, h, load, records, table, warnings } from "./dom.js";
+import { axisOf, channelValues, Plot } from "./plot.js";
 
-const PLOTS = 3;
+const PLOTS_PER_ROW = 3;
 
 export function showMatches(matches, population) {
-  const overlay = h("div.stack");
-  const pick = (n) =>
-    load(overlay, "Loading events", () =>
-      Promise.all(matches.neighbors[n].tubes.map((tube) => compare(matches, tube, population))),
-    );
-  const rows = matches.neighbors.map((n) => [n.rank, n.case_id, n.diagnosis, n.divergence, notes(matches, n)]);
+  const overlays = h("div.stack");
+  const onSelect = (position) =>
+    load(overlays, "Loading events", () => neighborOverlays(matches, position, population));
+  const rows = matches.neighbors.map(({ rank, case_id, diagnosis, divergence }, position) => {
+    return [rank, case_id, diagnosis, divergence, matches.display.neighbors[position].note];
+  });
   const list = rows.length
-    ? table(["rank", "case_id", "diagnosis", "divergence", "note"], rows, { pick })
-    : empty("No sample can be compared with it.");
+    ? table(["rank", "case_id", "diagnosis", "divergence", "note"], rows, { onSelect })
+    : empty("No archived sample can be compared with this one.");
   list.querySelector("tbody tr")?.click();
-  const populations = matches.populations.map((own) =>
-    h(
-      "div",
-      h("strong", `${own.population}: ${percent(own.percent)}`),
-      ` of ${own.denominator}`,
-      h("p.soft", mrd(own)),
-    ),
-  );
   return [
     warnings(matches.warnings),
     h(
       "div.columns",
-      h("div.stack", overlay, card("Nearest cases", h("p.soft", "Choose a row to compare it."), list)),
+      h("div.stack", overlays, card("Nearest cases", rows.length > 0 && h("p.soft", "Choose a row to plot it."), list)),
       h(
         "div.stack",
         card("Probable diagnoses", diagnoses(matches)),
-        populations.length > 0 && card("Gates", populations),
-        matches.calls.length > 0 && card("CLASSIF1", records(["classifier", "call", "coincidence", "reason"], matches.calls)),
+        matches.populations.length > 0 && card("Gates", matches.populations.map(gateResult)),
+        matches.calls.length > 0 && card("CLASSIF1", classifierCalls(matches.calls)),
       ),
     ),
   ];
 }
 
-const percent = (value) => (value === null ? "no events" : `${Number(value.toPrecision(3))}%`);
-const mrd = (own) =>
-  own.mrd_status ? `${own.count} events; ${own.mrd_status}; limit of detection ${percent(own.lod_pct)}` : "";
+const percent = (value) => `${Number(value.toPrecision(3))}%`;
 
-function notes(matches, neighbor) {
-  const widest = matches.markers.map(String);
-  const narrower = neighbor.tubes.find((tube) => !widest.includes(String(tube.markers)));
-  const searched = matches.markers.filter((markers) => markers.length).length;
-  return [
-    neighbor.archived ? "this file" : neighbor.same_patient && "same patient",
-    neighbor.counts_as && neighbor.counts_as !== neighbor.diagnosis && `counts as ${neighbor.counts_as}`,
-    neighbor.tubes.length < searched && `${neighbor.tubes.length} of ${searched} tubes`,
-    narrower && `on ${narrower.markers.join(" ")}`,
-  ].filter(Boolean);
+function gateResult(result) {
+  const warning = result.warning && h("p.warning", result.warning);
+  if (result.percent === null) return h("div", h("strong", `${result.population}: no result`), warning);
+  const detection = `${result.count} events; ${result.mrd_status}; limit of detection ${percent(result.lod_pct)}`;
+  return h(
+    "div",
+    h("strong", `${result.population}: ${percent(result.percent)}`),
+    ` of ${result.denominator}`,
+    h("p.soft", detection),
+    warning,
+  );
+}
+
+function classifierCalls(calls) {
+  const reasons = calls.filter((call) => call.reason).map((call) => h("p.soft", `${call.classifier}: ${call.reason}`));
+  return [records(["classifier", "call", "coincidence"], calls), reasons];
 }
 
 function diagnoses(matches) {
-  if (matches.close_match === false)
-    return [h("strong", "No close match."), h("p.soft", "It is unlike any archived case with a diagnosis.")];
-  if (!matches.diagnoses.length) return h("p.soft", "No near patient has a diagnosis.");
-  return matches.diagnoses
-    .filter((own) => own.probability >= 0.005)
-    .map(({ diagnosis, probability }) => {
-      const bar = h("div");
-      bar.style.width = `${100 * probability}%`;
-      const shown = probability > 0.99 ? "over 99%" : `${Math.round(100 * probability)}%`;
-      return h("div", h("div.row.apart", h("strong", diagnosis), shown), h("div.bar", bar));
-    });
+  if (matches.close_match === false) {
+    return [h("strong", "No close match."), h("p.soft", "The sample is unlike any archived case with a diagnosis.")];
+  }
+  if (!matches.diagnoses.length) {
+    return h("p.soft", "No diagnosis is proposed.", matches.warnings.length > 0 && " See the warnings above.");
+  }
+  return matches.display.diagnoses.map(({ diagnosis, probability }) => {
+    const bar = h("div");
+    bar.style.width = `${100 * probability}%`;
+    const label = probability > 0.99 ? "over 99%" : `${Math.round(100 * probability)}%`;
+    return h("div", h("div.row.apart", h("strong", diagnosis), label), h("div.bar", bar));
+  });
 }
 
-async function compare(matches, tube, population) {
-  const [ours, theirs] = await Promise.all([
-    matches.dots[tube.searched] ?? get("dots", { sample: tube.searched, population }),
-    get("dots", { sample: tube.sample_id, population }),
-  ]);
-  const layers = [
-    { column: columns(theirs), color: COLORS[0], size: 1.1 },
-    { column: columns(ours), color: COLORS[1], size: 1.1 },
-  ];
-  const ranked = [...new Set([...Object.keys(tube.reasons?.differ ?? {}), ...tube.markers])];
-  const names = tube.markers.map((marker) => axisOf(ours, marker).name);
-  const plots = paired(ranked)
-    .slice(0, PLOTS)
-    .map((pair) => new Plot(ours, pair, names, () => layers, true).element);
-  const { case_id } = matches.neighbors.find((own) => own.tubes.includes(tube));
-  return card(
-    null,
-    h(
+/** Return a card for each tube of the neighbour at this position in the list. */
+function neighborOverlays(matches, position, population) {
+  const { case_id, tubes } = matches.neighbors[position];
+  const { colors, neighbors } = matches.display;
+  const overlay = async (tube, tubePosition) => {
+    const [searched, neighbor] = await Promise.all([
+      matches.dots[tube.searched] ?? get("dots", { sample: tube.searched, population }),
+      get("dots", { sample: tube.sample_id, population }),
+    ]);
+    const layers = [
+      { valuesOf: channelValues(neighbor), color: colors.neighbor, size: 1.1 },
+      { valuesOf: channelValues(searched), color: colors.searched, size: 1.1 },
+    ];
+    const choices = tube.markers.map((marker) => axisOf(searched, marker).name);
+    const plots = neighbors[position].pairs[tubePosition]
+      .slice(0, PLOTS_PER_ROW)
+      .map((pair) => new Plot({ dots: searched, pair, choices, layers: () => layers, interleaved: true }).element);
+    const heading = h(
       "h2",
-      key(COLORS[1]),
+      colorKey(colors.searched),
       `Here: ${tube.searched}\u2003`,
-      key(COLORS[0]),
+      colorKey(colors.neighbor),
       "There: ",
       caseLink(case_id),
       tube.sample_id !== case_id && `, ${tube.sample_id}`,
-    ),
-    h("div.plots", plots),
-    h("p", tube.reasons?.text),
-  );
+    );
+    return card(null, heading, h("div.plots", plots), h("p", tube.reasons?.text));
+  };
+  return Promise.all(tubes.map(overlay));
 }

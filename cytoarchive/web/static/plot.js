@@ -1,8 +1,15 @@
 // Dot plots on a canvas, with axes that the user chooses.
+// The service sends events that are already scaled, with each axis's limits and ticks.
 import { h, select } from "./dom.js";
 
-const [SIZE, LEFT, BOTTOM, MARGIN, BINS] = [300, 52, 38, 8, 64];
-const VIRIDIS = [
+const SIZE = 300;
+const LEFT = 52;
+const BOTTOM = 38;
+const MARGIN = 8;
+const DENSITY_BINS = 64;
+const INTERLEAVED_PASSES = 50;
+// These five colours of the viridis scale run from low density to high.
+const DENSITY_COLORS = [
   [68, 1, 84],
   [59, 82, 139],
   [33, 145, 140],
@@ -10,152 +17,149 @@ const VIRIDIS = [
   [253, 231, 37],
 ];
 
-export function viridis(share) {
-  const at = Math.min(Math.max(share, 0), 0.999) * (VIRIDIS.length - 1);
-  const [low, high] = VIRIDIS.slice(Math.floor(at));
-  return `rgb(${low.map((value, i) => Math.round(value + (high[i] - value) * (at % 1)))})`;
+/** Return a context that draws in `width` by `height` units and is sharp on any screen. */
+export function drawingContext(canvas, width, height) {
+  const pixelsPerUnit = Math.max(2, devicePixelRatio);
+  Object.assign(canvas, { width: width * pixelsPerUnit, height: height * pixelsPerUnit });
+  const context = canvas.getContext("2d");
+  context.scale(pixelsPerUnit, pixelsPerUnit);
+  context.font = "11px system-ui, sans-serif";
+  return context;
 }
 
-/** A context that draws in `width` by `height` units, sharp on any screen. */
-export function context(canvas, width, height) {
-  const sharpness = Math.max(2, devicePixelRatio);
-  Object.assign(canvas, { width: width * sharpness, height: height * sharpness });
-  const pen = canvas.getContext("2d");
-  pen.scale(sharpness, sharpness);
-  pen.font = "11px system-ui, sans-serif";
-  return pen;
-}
-
-export function pointer(event, width) {
+/** Return the pointer's position on a canvas that is `width` units wide. */
+export function pointerPosition(event, width) {
   const box = event.currentTarget.getBoundingClientRect();
   return [event.clientX - box.left, event.clientY - box.top].map((value) => (value * width) / box.width);
 }
 
+/** Find an axis by its channel's name or by its marker. */
 export const axisOf = (dots, name) =>
-  dots.axes.find((axis) => [axis.name, axis.marker].some((own) => own?.toLowerCase() === name.toLowerCase()));
+  dots.axes.find((axis) => [axis.name, axis.marker].some((known) => known?.toLowerCase() === name.toLowerCase()));
 
-/** A function from a channel's name to its values, for all the dots or one population's. */
-export function columns(dots, population) {
-  const packed = atob(population ? dots.populations[population] : dots.values);
-  const values = new Float32Array(Uint8Array.from(packed, (letter) => letter.charCodeAt(0)).buffer);
-  const n = values.length / dots.axes.length;
+/** Return a function from a channel's name to its values, for all events or for one population. */
+export function channelValues(dots, population) {
+  const bytes = atob(population ? dots.populations[population] : dots.values);
+  const values = new Float32Array(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)).buffer);
+  const eventCount = values.length / dots.axes.length;
   return (name) => {
     const i = dots.axes.indexOf(axisOf(dots, name));
-    return i < 0 ? [] : values.subarray(i * n, (i + 1) * n);
+    return i < 0 ? [] : values.subarray(i * eventCount, (i + 1) * eventCount);
   };
 }
 
-/** CD45 against side scatter, then the other markers in their order, and scatter last. */
-export function paired(markers) {
-  const first = markers.includes("CD45") && markers.includes("SSC") ? ["CD45", "SSC"] : [];
-  const rest = markers.filter((name) => !first.includes(name));
-  const order = [
-    ...first,
-    ...rest.filter((name) => !/^[FS]SC$/.test(name)),
-    ...rest.filter((name) => /^[FS]SC$/.test(name)),
-  ];
-  if (order.length % 2) order.push(first.length && order.at(-1) === "FSC" ? "SSC" : order[0]);
-  return order.flatMap((name, i) => (i % 2 ? [] : [[name, order[i + 1]]]));
-}
-
 export class Plot {
-  /** `layers` gives a list of { column, color }; one without a colour shows its density. Unless `mingled`, the last is on top. */
-  constructor(dots, pair, names, layers, mingled = false) {
-    Object.assign(this, { dots, layers, mingled, corners: [] });
+  /**
+   * `pair` names the first axes, and `choices` the channels that the user can change them to.
+   * `layers` returns a list of { valuesOf, color, size }. A layer without a colour is shaded by density.
+   * The last layer is on top, unless `interleaved` is set, which keeps all layers equally visible.
+   */
+  constructor({ dots, pair, choices, layers, interleaved = false }) {
+    Object.assign(this, { dots, layers, interleaved, corners: [] });
     this.canvas = h("canvas", { role: "img" });
-    const changed = () => this.onAxes();
-    this.choices = pair.map((name, i) =>
-      select(names, axisOf(dots, name).name, { onchange: changed, ariaLabel: `${"xy"[i]} axis` }),
+    this.axisMenus = pair.map((name, i) =>
+      select(choices, axisOf(dots, name).name, { onchange: () => this.clearGate(), ariaLabel: `${"xy"[i]} axis` }),
     );
-    this.element = h("figure", this.canvas, h("div.row", "x", this.choices[0], "y", this.choices[1]));
+    this.element = h("figure", this.canvas, h("div.row", "x", this.axisMenus[0], "y", this.axisMenus[1]));
     this.draw();
   }
 
-  get names() {
-    return this.choices.map((choice) => choice.value);
+  get channels() {
+    return this.axisMenus.map((menu) => menu.value);
   }
 
-  onAxes() {
+  clearGate() {
     this.corners = [];
     this.draw();
   }
 
-  /** The values under the pointer. */
+  /** Return the two channels' values under the pointer. */
   valuesAt(event) {
-    const [x, y] = pointer(event, SIZE);
+    const [x, y] = pointerPosition(event, SIZE);
     const shares = [(x - LEFT) / (SIZE - LEFT - MARGIN), (SIZE - BOTTOM - y) / (SIZE - BOTTOM - MARGIN)];
-    return this.names.map((name, i) => {
+    return this.channels.map((name, i) => {
       const { low, high } = axisOf(this.dots, name);
       return low + (high - low) * shares[i];
     });
   }
 
   draw() {
-    const pen = context(this.canvas, SIZE, SIZE);
-    const [xAxis, yAxis] = this.names.map((name) => axisOf(this.dots, name));
-    const share = (axis, value) => Math.min(Math.max((value - axis.low) / (axis.high - axis.low), 0), 0.999);
-    const toX = (value) => LEFT + share(xAxis, value) * (SIZE - LEFT - MARGIN);
-    const toY = (value) => SIZE - BOTTOM - share(yAxis, value) * (SIZE - BOTTOM - MARGIN);
+    const context = drawingContext(this.canvas, SIZE, SIZE);
+    const [xAxis, yAxis] = this.channels.map((name) => axisOf(this.dots, name));
+    const toX = (value) => LEFT + shareOfAxis(xAxis, value) * (SIZE - LEFT - MARGIN);
+    const toY = (value) => SIZE - BOTTOM - shareOfAxis(yAxis, value) * (SIZE - BOTTOM - MARGIN);
     this.canvas.ariaLabel = `${yAxis.name} against ${xAxis.name}`;
-    const layers = this.layers().map(({ column, color, size = 1.3 }) => {
-      const [xs, ys] = [xAxis, yAxis].map((axis) => column(axis.marker ?? axis.name));
-      const bin = (i) => Math.floor(share(xAxis, xs[i]) * BINS) * BINS + Math.floor(share(yAxis, ys[i]) * BINS);
-      const shades = color ? null : density(xs.length, bin);
-      const dot = (i) => {
-        pen.globalAlpha = color ? 0.55 : 1;
-        pen.fillStyle = color ?? shades[bin(i)];
-        pen.fillRect(toX(xs[i]) - size / 2, toY(ys[i]) - size / 2, size, size);
+    const layers = this.layers().map(({ valuesOf, color, size = 1.3 }) => {
+      const [xs, ys] = [xAxis, yAxis].map((axis) => valuesOf(axis.marker ?? axis.name));
+      const binOf = (i) => binOnAxis(xAxis, xs[i]) * DENSITY_BINS + binOnAxis(yAxis, ys[i]);
+      const shades = color ? null : densityShades(xs.length, binOf);
+      const drawDot = (i) => {
+        context.globalAlpha = color ? 0.55 : 1;
+        context.fillStyle = color ?? shades[binOf(i)];
+        context.fillRect(toX(xs[i]) - size / 2, toY(ys[i]) - size / 2, size, size);
       };
-      return { n: xs.length, dot };
+      return { count: xs.length, drawDot };
     });
-    const rounds = this.mingled ? 50 : 1;
-    for (let round = 0; round < rounds; round++) {
-      for (const { n, dot } of layers) for (let i = round; i < n; i += rounds) dot(i);
+    const passes = this.interleaved ? INTERLEAVED_PASSES : 1;
+    for (let pass = 0; pass < passes; pass++) {
+      for (const { count, drawDot } of layers) {
+        for (let i = pass; i < count; i += passes) drawDot(i);
+      }
     }
-    pen.globalAlpha = 1;
-    frame(pen, xAxis, yAxis, toX, toY);
-    outline(
-      pen,
-      this.corners.map(([x, y]) => [toX(x), toY(y)]),
-    );
+    context.globalAlpha = 1;
+    drawAxes(context, xAxis, yAxis, toX, toY);
+    const corners = this.corners.map(([x, y]) => [toX(x), toY(y)]);
+    drawGate(context, corners);
   }
 }
 
-function density(n, bin) {
-  const counts = new Float32Array(BINS * BINS);
-  for (let i = 0; i < n; i++) counts[bin(i)]++;
-  const around = (i) => [-1, 1, -BINS, BINS].reduce((sum, step) => sum + (counts[i + step] ?? 0), 2 * counts[i]);
-  const smooth = counts.map((_, i) => Math.log1p(around(i) / 6));
-  const most = Math.max(...smooth);
-  return Array.from(smooth, (value) => viridis(value / most));
+/** A value beyond the axis's limits is drawn at its edge. */
+const shareOfAxis = (axis, value) => Math.min(Math.max((value - axis.low) / (axis.high - axis.low), 0), 0.999);
+const binOnAxis = (axis, value) => Math.floor(shareOfAxis(axis, value) * DENSITY_BINS);
+
+/** Return a colour for each bin, from the number of events in it and in the four bins around it. */
+function densityShades(eventCount, binOf) {
+  const counts = new Float32Array(DENSITY_BINS * DENSITY_BINS);
+  for (let i = 0; i < eventCount; i++) counts[binOf(i)]++;
+  const steps = [0, 0, -1, 1, -DENSITY_BINS, DENSITY_BINS];
+  const localMean = (bin) => steps.reduce((sum, step) => sum + (counts[bin + step] ?? 0), 0) / steps.length;
+  const densities = counts.map((_, bin) => Math.log1p(localMean(bin)));
+  const highest = Math.max(...densities) || 1;
+  return Array.from(densities, (density) => densityColor(density / highest));
 }
 
-function frame(pen, xAxis, yAxis, toX, toY) {
-  const floor = SIZE - BOTTOM;
-  Object.assign(pen, { strokeStyle: "#8994A1", fillStyle: "#55606E", textAlign: "center", textBaseline: "middle" });
-  pen.strokeRect(LEFT, MARGIN, SIZE - LEFT - MARGIN, floor - MARGIN);
+function densityColor(share) {
+  const position = Math.min(share, 0.999) * (DENSITY_COLORS.length - 1);
+  const [low, high] = DENSITY_COLORS.slice(Math.floor(position));
+  return `rgb(${low.map((value, i) => Math.round(value + (high[i] - value) * (position % 1)))})`;
+}
+
+function drawAxes(context, xAxis, yAxis, toX, toY) {
+  const baseline = SIZE - BOTTOM;
+  Object.assign(context, { strokeStyle: "#8994A1", fillStyle: "#55606E", textAlign: "center", textBaseline: "middle" });
+  context.strokeRect(LEFT, MARGIN, SIZE - LEFT - MARGIN, baseline - MARGIN);
   for (const [value, label] of xAxis.ticks) {
-    pen.fillRect(toX(value) - 0.5, floor, 1, 4);
-    pen.fillText(label, Math.min(toX(value), SIZE - 14), floor + 12);
+    context.fillRect(toX(value) - 0.5, baseline, 1, 4);
+    context.fillText(label, Math.min(toX(value), SIZE - 14), baseline + 12);
   }
-  pen.textAlign = "right";
+  context.textAlign = "right";
   for (const [value, label] of yAxis.ticks) {
-    pen.fillRect(LEFT - 4, toY(value) - 0.5, 4, 1);
-    pen.fillText(label, LEFT - 5, toY(value));
+    context.fillRect(LEFT - 4, toY(value) - 0.5, 4, 1);
+    context.fillText(label, LEFT - 5, toY(value));
   }
-  Object.assign(pen, { fillStyle: "#1B2430", textAlign: "center", font: "600 12px system-ui, sans-serif" });
-  pen.fillText(xAxis.name, (LEFT + SIZE - MARGIN) / 2, SIZE - 9);
-  pen.rotate(-Math.PI / 2);
-  pen.fillText(yAxis.name, -(floor + MARGIN) / 2, 7);
-  pen.rotate(Math.PI / 2);
+  Object.assign(context, { fillStyle: "#1B2430", textAlign: "center", font: "600 12px system-ui, sans-serif" });
+  context.fillText(xAxis.name, (LEFT + SIZE - MARGIN) / 2, SIZE - 9);
+  context.rotate(-Math.PI / 2);
+  context.fillText(yAxis.name, -(baseline + MARGIN) / 2, 7);
+  context.rotate(Math.PI / 2);
 }
 
-function outline(pen, corners) {
-  Object.assign(pen, { strokeStyle: "#D55E00", fillStyle: "#D55E0022", lineWidth: 1.5 });
-  pen.beginPath();
-  for (const corner of corners) pen.lineTo(...corner);
-  pen.closePath();
-  pen.fill("evenodd");
-  pen.stroke();
-  for (const [x, y] of corners) pen.strokeRect(x - 2, y - 2, 4, 4);
+function drawGate(context, corners) {
+  Object.assign(context, { strokeStyle: "#D55E00", fillStyle: "#D55E0022", lineWidth: 1.5 });
+  context.beginPath();
+  for (const corner of corners) context.lineTo(...corner);
+  context.closePath();
+  context.fill("evenodd");
+  context.stroke();
+  for (const [x, y] of corners) context.strokeRect(x - 2, y - 2, 4, 4);
 }

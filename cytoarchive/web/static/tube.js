@@ -1,112 +1,60 @@
-// One tube's plots: density, populations backgated, and drawing a gate.
-import { finished, get, post } from "./api.js";
-import { COLORS, GREY, field, fill, form, h, key, load, select } from "./dom.js";
-import { Plot, columns, paired } from "./plot.js";
+// One tube's plots: its populations over all its events, and the density of each pair of markers.
+import { get } from "./api.js";
+import { colorKey, field, h, select } from "./dom.js";
+import { gateTool } from "./gate.js";
+import { channelValues, Plot } from "./plot.js";
 
-const BY_RULE = ["debris", "doublets", "dead"];
-const MOST_PLOTS = 7;
-const EVERYWHERE = "every sample with these channels";
+const MAX_DENSITY_PLOTS = 7;
+const FEW_EVENTS = 1000; // A population with fewer events gets larger dots, so that it can be seen.
 
-/** `saved` is called with a new population's name, and any warnings. */
-export async function showTube(sample, mayWrite, saved) {
+/** `onGateSaved` is called with a new population's name and any warnings. */
+export async function showTube(sample, mayWrite, onGateSaved) {
   const dots = await get("dots", { sample });
-  const populations = Object.keys(dots.populations).sort((a, b) => dots.counts[b] - dots.counts[a]);
-  const column = Object.fromEntries(populations.map((name) => [name, columns(dots, name)]));
-  const everything = columns(dots);
-  const shown = new Set(populations.filter((name) => !BY_RULE.includes(name)).slice(-3));
-  const ordered = [...populations].sort((a, b) => BY_RULE.includes(a) - BY_RULE.includes(b));
-  const color = (name) => COLORS[(ordered.indexOf(name) + 1) % COLORS.length];
-  const within = select(["all events", ...populations], "all events", {
-    onchange: () => plots.forEach((plot) => plot.draw()),
-  });
-  const density = () => [{ column: within.selectedIndex ? column[within.value] : everything }];
-  const backgated = () => [
-    { column: everything, color: GREY },
-    ...populations
-      .filter((name) => shown.has(name))
-      .map((name) => ({ column: column[name], color: color(name), size: dots.counts[name] < 1000 ? 2.4 : 1.5 })),
+  const allEvents = channelValues(dots);
+  const populations = dots.layers.map((layer) => ({
+    ...layer,
+    valuesOf: channelValues(dots, layer.name),
+    size: dots.counts[layer.name] < FEW_EVENTS ? 2.4 : 1.5,
+  }));
+  const choices = dots.axes.map((axis) => axis.name);
+
+  const backgatedLayers = () => [
+    { valuesOf: allEvents, color: dots.background },
+    ...populations.filter((population) => population.shown),
   ];
-  const names = dots.axes.map((axis) => axis.name);
-  const markers = dots.axes.map((axis) => axis.marker).filter(Boolean);
-  const pairs = paired(markers.length ? markers : names).slice(0, MOST_PLOTS);
-  const backgate = new Plot(dots, pairs[0], names, backgated);
-  const plots = pairs.map((pair) => new Plot(dots, pair, names, density));
-  const chips = ordered.map((name) => {
-    const onclick = ({ currentTarget }) => {
-      currentTarget.ariaPressed = !shown.delete(name) && Boolean(shown.add(name));
-      backgate.draw();
-    };
-    return h("button.chip", { onclick, ariaPressed: shown.has(name) }, key(color(name)), name);
-  });
-  const grid = h(
-    "div.plots",
-    populations.length > 0 && backgate.element,
-    plots.map((plot) => plot.element),
-  );
-  const parent = () => (within.selectedIndex ? within.value : null);
-  const [start, drawing] = mayWrite ? gateTool(sample, plots, parent, saved) : [];
+  const backgated = new Plot({ dots, pair: dots.pairs[0], choices, layers: backgatedLayers });
+  const toggles = populations.map((population) => populationToggle(population, () => backgated.draw()));
+
+  const densityMenu = select(["all events", ...populations.map(({ name }) => name)], "all events");
+  const chosenPopulation = () => populations[densityMenu.selectedIndex - 1];
+  const densityLayers = () => [{ valuesOf: chosenPopulation()?.valuesOf ?? allEvents }];
+  const plots = dots.pairs
+    .slice(0, MAX_DENSITY_PLOTS)
+    .map((pair) => new Plot({ dots, pair, choices, layers: densityLayers }));
+  densityMenu.onchange = () => {
+    for (const plot of plots) plot.draw();
+  };
+
+  const parent = () => chosenPopulation()?.name ?? null;
+  const tool = mayWrite ? gateTool({ sample, plots, parent, onSaved: onGateSaved }) : {};
+  const figures = (populations.length ? [backgated, ...plots] : plots).map((plot) => plot.element);
   return [
     h(
       "div.row.apart",
-      h("div.row", chips.length > 0 && h("span.soft", "Backgated on the first plot:"), chips),
-      h("div.row", field("Density of", within), start),
+      h("div.row", toggles.length > 0 && h("span.soft", "Backgated on the first plot:"), toggles),
+      h("div.row", field("Density of", densityMenu), tool.button),
     ),
-    drawing,
-    grid,
+    tool.panel,
+    h("div.plots", figures),
   ];
 }
 
-function gateTool(sample, plots, parent, saved) {
-  const name = h("input", { required: true, placeholder: "blasts" });
-  const scope = select([EVERYWHERE, "this sample only"], EVERYWHERE);
-  const status = h("div");
-  const drawn = () => plots.find((plot) => plot.corners.length);
-  const save = () =>
-    load(status, "Saving", async (say) => {
-      if (!(drawn()?.corners.length >= 3)) throw new Error("Click at least three corners on a plot first.");
-      const gate = { name: name.value.trim(), channels: drawn().names, corners: drawn().corners, parent: parent() };
-      const job = await finished(
-        await post("gates?wait=0", { ...gate, sample_id: scope.selectedIndex ? sample : null }),
-        say,
-      );
-      saved(gate.name, job.warnings);
-    });
-  const undo = () => {
-    const plot = drawn();
-    plot?.corners.pop();
-    plot?.draw();
+function populationToggle(population, redraw) {
+  const button = h("button.chip", { ariaPressed: population.shown }, colorKey(population.color), population.name);
+  button.onclick = () => {
+    population.shown = !population.shown;
+    button.ariaPressed = population.shown;
+    redraw();
   };
-  const toggle = (on) => {
-    [panel.hidden, start.hidden] = [!on, on];
-    fill(status);
-    for (const plot of plots) {
-      plot.element.classList.toggle("drawing", on);
-      plot.canvas.onclick = on ? (event) => addCorner(plot, event) : null;
-      plot.onAxes();
-    }
-  };
-  const addCorner = (plot, event) => {
-    if (drawn() !== plot) drawn()?.onAxes();
-    plot.corners.push(plot.valuesAt(event));
-    plot.draw();
-  };
-  const start = h("button", { onclick: () => toggle(true) }, "Draw a gate");
-  const panel = h(
-    "div",
-    { hidden: true },
-    h(
-      "p",
-      "Click the gate's corners on a density plot. It lies within the events that the plot shows. A name that you have drawn before is replaced.",
-    ),
-    form(
-      save,
-      field("Name", name),
-      field("Apply to", scope),
-      h("button.main", "Save as population"),
-      h("button", { type: "button", onclick: undo }, "Undo corner"),
-      h("button", { type: "button", onclick: () => toggle(false) }, "Cancel"),
-    ),
-    status,
-  );
-  return [start, panel];
+  return button;
 }

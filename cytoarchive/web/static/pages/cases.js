@@ -1,3 +1,4 @@
+// The list of cases, with a search box.
 import { get } from "../api.js";
 import { card, counted, empty, field, form, h, link, load, table } from "../dom.js";
 
@@ -8,16 +9,17 @@ export default function ({ text = "", page = 0 }) {
       history.replaceState(null, "", link("cases", { text: input.value, page: n }));
       const { total, page_size, columns, rows } = await get("cases", { text: input.value, page: n });
       if (!rows.length) return empty(input.value ? "No case has all these words." : "The archive has no cases yet.");
-      const step = (label, to) =>
+      const pageButton = (label, to) =>
         h("button", { onclick: () => show(to), disabled: to < 0 || to * page_size >= total }, label);
       const pages =
-        total > page_size && h("div.row.apart", step("Previous", n - 1), `Page ${n + 1}`, step("Next", n + 1));
+        total > page_size &&
+        h("div.row.apart", pageButton("Previous", n - 1), `Page ${n + 1}`, pageButton("Next", n + 1));
       return [h("div.row.apart", h("h2", counted(total, "case")), pages), table(columns, rows)];
     });
-  let typing;
+  let typingTimer;
   const oninput = () => {
-    clearTimeout(typing);
-    typing = setTimeout(() => input.isConnected && show(0), 250);
+    clearTimeout(typingTimer);
+    typingTimer = setTimeout(() => input.isConnected && show(0), 250);
   };
   const input = h("input", {
     type: "search",

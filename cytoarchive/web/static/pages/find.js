@@ -1,3 +1,4 @@
+// Search for samples by phenotype.
 import { get } from "../api.js";
 import { card, counted, empty, field, form, h, link, load, records, warnings } from "../dom.js";
 
@@ -23,21 +24,21 @@ export default function (query, info) {
   );
   const search = () =>
     load(result, "Counting events", async () => {
-      const asked = Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, input.value]));
-      history.replaceState(null, "", link("find", asked));
-      const { hits, below, not_measured, warnings: warned } = await get("find", asked);
+      const options = Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, input.value]));
+      history.replaceState(null, "", link("find", options));
+      const { hits, below, not_measured, warnings: messages } = await get("find", options);
       const gates = [...new Set([...hits, ...below].map((hit) => hit.gate))];
-      const folded = (title, rows, names) =>
+      const collapsed = (title, rows, names) =>
         rows.length > 0 &&
         card(null, h("details", h("summary", `${title}: ${counted(rows.length, "sample")}`), records(names, rows)));
       return [
-        warnings(warned),
+        warnings(messages),
         card(
           `${hits.length} of ${counted(hits.length + below.length, "sample")}`,
-          hits.length ? records(COLUMNS, hits) : empty("No sample has so much of it."),
+          hits.length ? records(COLUMNS, hits) : empty("No sample reaches this percentage."),
         ),
-        folded("Below the limit", below, COLUMNS),
-        folded("Not measured", not_measured, COLUMNS.slice(0, 3)),
+        collapsed("Below the limit", below, COLUMNS),
+        collapsed("Not measured", not_measured, COLUMNS.slice(0, 3)),
         gates.length > 0 &&
           card(
             "Thresholds used",

@@ -1,3 +1,4 @@
+// Find the nearest cases to files that the user drops in. Nothing is stored.
 import { upload } from "../api.js";
 import { dropZone, field, form, h, load, select } from "../dom.js";
 import { showMatches } from "../matches.js";
@@ -8,8 +9,8 @@ export default function (_, info) {
   const search = () =>
     files.length &&
     load(result, `Comparing ${files.map((file) => file.name).join(", ")}`, async () => {
-      const matches = await upload("lookup", { files, dots: true, where: where.value, population: population.value });
-      return showMatches(matches, population.value);
+      const fields = { files, where: where.value, population: population.value, dots: true, display: true };
+      return showMatches(await upload("lookup", fields), fields.population);
     });
   const where = h("input", { placeholder: "patient_id <> 'P017'" });
   const population = select(info.populations, "all", { onchange: search });

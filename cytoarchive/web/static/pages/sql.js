@@ -1,22 +1,26 @@
+// Run a query, beside the list of views and their columns.
 import { download, get, post } from "../api.js";
 import { card, counted, empty, h, load, table } from "../dom.js";
 
-let last = "select diagnosis, count(*) as cases\nfrom case_cohort\ngroup by 1 order by 2 desc";
+// The query is kept while the user visits other pages.
+let query = "select diagnosis, count(*) as cases\nfrom case_cohort\ngroup by 1 order by 2 desc";
 
 export default async function () {
   const [result, status] = [h("div", empty("Queries can only read. Ctrl+Enter runs one.")), h("div")];
   const run = () =>
     load(result, "Running", async () => {
-      const { columns, rows } = await post("sql", { query: last, format: "table" });
+      const { columns, rows } = await post("sql", { query, format: "table" });
       return [h("h2", counted(rows.length, "row")), table(columns, rows, { exact: true })];
     });
-  const save = () => load(status, "Writing", () => download("sql", { query: last, format: "csv" }, "query.csv"));
+  const save = () => load(status, "Writing", () => download("sql", { query, format: "csv" }, "query.csv"));
   const editor = h("textarea", {
-    value: last,
+    value: query,
     spellcheck: false,
     ariaLabel: "Query",
-    oninput: () => (last = editor.value),
   });
+  editor.oninput = () => {
+    query = editor.value;
+  };
   editor.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
   };
@@ -24,7 +28,7 @@ export default async function () {
     const text = /^[a-z_]\w*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
     editor.setRangeText(text, editor.selectionStart, editor.selectionEnd, "end");
     editor.focus();
-    last = editor.value;
+    query = editor.value;
   };
   const column = ([name, type]) => [
     h("dt", h("button.plain", { onclick: () => insert(name) }, name)),
