@@ -26,7 +26,10 @@ def locked(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
         yield  # A writer would have made the file, and a reader of this folder cannot.
         return
     try:
-        lock = sqlite3.connect(path, timeout=min(wait, ATTEMPT), isolation_level=None)
+        # An upload takes its lock in one thread, and its job releases it in another.
+        lock = sqlite3.connect(
+            path, timeout=min(wait, ATTEMPT), isolation_level=None, check_same_thread=False
+        )
     except sqlite3.Error as error:
         raise StoreError(f"{path}: {error}") from None
     with closing(lock):
