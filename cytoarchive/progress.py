@@ -1,4 +1,4 @@
-"""How long work reports itself."""
+"""Report the progress of work that takes a long time."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -9,13 +9,13 @@ Progress = Callable[[str, int, int], None]  # what is being done, how much is do
 
 
 def silent(what: str, done: int, total: int) -> None:
-    pass
+    """Report nothing."""
 
 
 def tracked(
     what: str, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress
 ) -> list[Result]:
-    """`work` on each item, on every core."""
+    """Return `work` of each item, in order. It uses every core, and reports each item done."""
     done = count(1)
 
     def step(item: Item) -> Result:

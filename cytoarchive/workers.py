@@ -16,7 +16,7 @@ WAIT = 20  # seconds, for the scheduler and for a first worker
 
 @dataclass(frozen=True)
 class Workers:
-    scheduler: str | None = None
+    scheduler: str | None = None  # the address of a Dask scheduler; None works on this machine
 
     def each(
         self,
@@ -26,14 +26,14 @@ class Workers:
         progress: Progress,
         shared: Sequence[Path] = (),
     ) -> list[Result]:
-        """`work` on each item, in order. Workers must see the `shared` paths as we do."""
+        """Return `work` of each item, in order. Every worker must have the `shared` paths."""
         if not self.scheduler or not items:
             return tracked(what, work, items, progress)
         with _client(self.scheduler, shared) as client:
             from distributed import KilledWorker, as_completed
 
-            # As a task and not as scattered data, it is made again if its worker dies.
-            sent = client.submit(_unpacked, _Packed(work), pure=False)
+            # `work` is sent as a task, since scattered data would be lost if its worker died.
+            sent = client.submit(_unwrap, _Wrapper(work), pure=False)
             futures = client.map(_apply, items, work=sent, pure=False)
             try:
                 for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
@@ -43,19 +43,20 @@ class Workers:
                 return client.gather(futures)
             except KilledWorker as error:
                 raise StoreError(
-                    f"{self.scheduler}: one sample keeps killing workers: {error}"
+                    f"{self.scheduler}: every worker that was given one of the samples stopped; "
+                    f"give the workers more memory, or run without a scheduler ({error})"
                 ) from None
 
 
 @dataclass(frozen=True)
-class _Packed:
-    """Dask looks into callables and containers that it is given, but not into this."""
+class _Wrapper:
+    """Hides a function from Dask, which would search a function or container for tasks."""
 
     work: Any
 
 
-def _unpacked(packed: _Packed) -> Any:
-    return packed.work
+def _unwrap(wrapper: _Wrapper) -> Any:
+    return wrapper.work
 
 
 def _apply(item: Any, work: Callable[[Any], Any]) -> Any:
@@ -77,16 +78,17 @@ def _client(address: str, shared: Sequence[Path]) -> Iterator[Any]:
     with client:
         try:
             client.wait_for_workers(1, timeout=WAIT)
-            views = client.run(_view, shared)
+            setups = client.run(_setup, shared)
         except (TimeoutError, ImportError) as error:
             raise InputError(f"{address}: it has no worker with cytoarchive ({error})") from None
-        if unlike := [worker for worker, view in views.items() if view != _view(shared)]:
+        if different := [worker for worker, setup in setups.items() if setup != _setup(shared)]:
             raise InputError(
-                f"{listed(unlike, 3)}: a worker needs cytoarchive {version('cytoarchive')}, and "
-                "the archive and the files under the same paths as here"
+                f"{listed(different, 3)}: a worker needs cytoarchive {version('cytoarchive')}, and "
+                "must find the archive and the files under the same paths as here"
             )
         yield client
 
 
-def _view(paths: Sequence[Path]) -> tuple[str, list[bool]]:
+def _setup(paths: Sequence[Path]) -> tuple[str, list[bool]]:
+    """Return this process's release of cytoarchive, and which of the paths it can see."""
     return version("cytoarchive"), [path.exists() for path in paths]

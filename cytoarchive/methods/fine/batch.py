@@ -1,10 +1,11 @@
-"""Move one batch's samples onto another's, by the populations that the two have in common.
+"""Correct a batch effect: move one batch's samples to match the populations of another batch.
 
-First each channel is stretched and shifted, whatever the populations' sizes. Then each region is
-moved onto its counterpart, but only as far as both batches have a like share of events there: a
-disease that fills one batch has no counterpart, and stays where it is.
+First each channel is stretched and shifted, whatever the populations' sizes. Then, in small steps,
+the events in each region move towards the other batch's events there. They move only where both
+batches have a similar share of events, so a disease that only one batch has stays where it is.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,21 +15,24 @@ from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.alignment import ReferenceMixture
-from cytoarchive.methods.numerics.kmeans import WeightedPoints, quantise
+from cytoarchive.methods.numerics.kmeans import quantise
 
 EVENTS = 12_000  # drawn from each batch
 REGIONS = 128
-REACH = 0.5  # pooled SDs: a region's radius
-REMOTE = 3  # pooled SDs from every region, past which an event is not moved
+REGION_ROUNDS = 4  # of k-means
+RADIUS = 0.5  # of a region, in pooled SDs
+REMOTE = 3  # pooled SDs; an event that is farther from every region is not moved
+LARGEST_SQUARE = 30  # in pooled SDs squared; it keeps a membership within the range of float32
 STEPS = 8
 LONGEST_STEP = 0.25  # pooled SDs
-BALANCE = 0.35, 0.65  # the smaller share over the larger: from no move at all, to the whole move
-LEAST_SAMPLES = 5  # in each batch; with fewer, a patient's own traits would be moved away
+# The smaller batch's share of a region over the larger's: from no move at all, to the whole move.
+BALANCE = 0.35, 0.65
+LEAST_SAMPLES = 5  # in each batch; with fewer, moving regions would remove patients' differences
 
 
 @dataclass(frozen=True)
 class Correction:
-    """In pooled SDs."""
+    """A stretch and shift of each channel, and then steps that move regions. All in pooled SDs."""
 
     unit: NDArray  # (d,)
     stretch: NDArray  # (d,)
@@ -38,41 +42,50 @@ class Correction:
 
     @classmethod
     def fit(cls, batch: Sequence[Sketch], target: Sequence[Sketch], unit: NDArray) -> "Correction":
+        """Find the correction that makes the samples in `batch` resemble those in `target`."""
         rng = np.random.default_rng(0)
-        ours, theirs = (draw_events(sketches, EVENTS, rng) / unit for sketches in (batch, target))
-        alignment = ReferenceMixture.fit(theirs, rng).align(ours)
-        ours, regions, moves = alignment(ours), [], []
+        events = draw_events(batch, EVENTS, rng) / unit
+        target_events = draw_events(target, EVENTS, rng) / unit
+        alignment = ReferenceMixture.fit(target_events, rng).align(events)
+        events, regions, moves = alignment(events), [], []
         for _ in range(STEPS if min(len(batch), len(target)) >= LEAST_SAMPLES else 0):
-            both = np.vstack([ours, theirs])
-            regions.append(quantise(both, REGIONS, np.ones(len(unit)), rng, rounds=4).points)
-            inside = _memberships(ours, regions[-1])
-            sizes, means = _summary(ours, inside)
-            their_sizes, their_means = _summary(theirs, _memberships(theirs, regions[-1]))
-            balance = np.minimum(sizes, their_sizes) / np.maximum(sizes, their_sizes)
-            gaps = their_means - means
+            both = np.vstack([events, target_events])
+            centres = quantise(both, REGIONS, np.ones(len(unit)), rng, REGION_ROUNDS).points
+            inside, target_inside = (_memberships(e, centres) for e in (events, target_events))
+            shares, means = _shares_and_means(events, inside)
+            target_shares, target_means = _shares_and_means(target_events, target_inside)
+            balance = np.minimum(shares, target_shares) / np.maximum(shares, target_shares)
+            gaps = target_means - means
             gaps /= np.maximum(np.linalg.norm(gaps, axis=1, keepdims=True) / LONGEST_STEP, 1)
+            regions.append(centres)
             moves.append(gaps * np.interp(balance, BALANCE, (0, 1))[:, None])
-            ours = ours + inside @ moves[-1]
-        steps = (np.reshape(part, (-1, REGIONS, len(unit))) for part in (regions, moves))
+            events = events + inside @ moves[-1]
         return cls(
-            *(np.asarray(a, "f4") for a in (unit, alignment.stretch, alignment.shift, *steps))
+            unit=np.asarray(unit, np.float32),
+            stretch=alignment.stretch.astype(np.float32),
+            shift=alignment.shift.astype(np.float32),
+            regions=np.array(regions, np.float32).reshape(-1, REGIONS, len(unit)),
+            moves=np.array(moves, np.float32).reshape(-1, REGIONS, len(unit)),
         )
 
     def __call__(self, sketch: Sketch) -> Sketch:
-        centres, held_out = (
-            WeightedPoints(self.moved(c.points), c.weights)
-            for c in (sketch.centres, sketch.held_out)
+        """Return the corrected sketch."""
+        return replace(
+            sketch,
+            centres=replace(sketch.centres, points=self.moved(sketch.centres.points)),
+            held_out=replace(sketch.held_out, points=self.moved(sketch.held_out.points)),
+            residual=sketch.residual * self.stretch**2,
         )
-        residual = sketch.residual * self.stretch**2
-        return replace(sketch, centres=centres, held_out=held_out, residual=residual)
 
     def moved(self, points: NDArray) -> NDArray:
+        """Return the corrected points."""
         points = points / self.unit * self.stretch + self.shift
         for regions, moves in zip(self.regions, self.moves, strict=True):
             points = points + _memberships(points, regions) @ moves
         return points * self.unit
 
     def marginal(self, channels: list[int]) -> "Correction":
+        """Return the correction of only these channels."""
         return Correction(*(part[..., channels] for part in vars(self).values()))
 
     def to_array(self) -> NDArray:
@@ -87,28 +100,27 @@ class Correction:
 
 
 def draw_events(sketches: Sequence[Sketch], n_events: int, rng: Generator) -> NDArray:
-    """Events as the sketches describe them, with each sample counting equally."""
+    """Draw events from the distributions that the sketches describe, equally many from each."""
     parts = []
     for sketch in sketches:
-        cloud, size = sketch.centres, -(-n_events // len(sketches))
-        at = np.searchsorted(np.cumsum(cloud.weights)[:-1], rng.random(size))
+        centres, size = sketch.centres, math.ceil(n_events / len(sketches))
+        at = np.searchsorted(np.cumsum(centres.weights)[:-1], rng.random(size))
         noise = rng.standard_normal((size, len(sketch.residual)), np.float32)
-        parts.append(cloud.points[at] + noise * np.sqrt(sketch.residual))
+        parts.append(centres.points[at] + noise * np.sqrt(sketch.residual))
     return np.vstack(parts)
 
 
 def _memberships(points: NDArray, regions: NDArray) -> NDArray:
-    """Each region's share of each point. A remote point's shares sum to nearly nothing."""
+    """Return how much each point is in each region. For a remote point, that sums to nearly 0."""
     origin = regions.mean(axis=0)
     x, centres = (points - origin).astype(np.float32), regions - origin
     squares = (x**2).sum(axis=1)[:, None] - 2 * x @ centres.T + (centres**2).sum(axis=1)
-    near = np.exp(squares.clip(0, 30) * np.float32(-0.5 / REACH**2))
-    return near / (
-        near.sum(axis=1, keepdims=True) + np.float32(np.exp(-0.5 * (REMOTE / REACH) ** 2))
-    )
+    near = np.exp(squares.clip(0, LARGEST_SQUARE) * np.float32(-0.5 / RADIUS**2))
+    outside = np.float32(np.exp(-0.5 * (REMOTE / RADIUS) ** 2))
+    return near / (near.sum(axis=1, keepdims=True) + outside)
 
 
-def _summary(points: NDArray, memberships: NDArray) -> tuple[NDArray, NDArray]:
-    """Each region's share of the points, and their mean."""
+def _shares_and_means(points: NDArray, memberships: NDArray) -> tuple[NDArray, NDArray]:
+    """Return each region's share of the points, and their mean."""
     totals = memberships.sum(axis=0) + 1e-9
     return totals / len(points), memberships.T @ points / totals[:, None]

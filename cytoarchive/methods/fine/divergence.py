@@ -10,22 +10,29 @@ from cytoarchive.methods.numerics.threads import parallel_map
 
 
 def divergences(one: Density, others: Sequence[Density]) -> NDArray:
-    """From one sample to each of the others. A pair gives the same bits in either order."""
+    """Return the divergence between one sample and each of the others.
+
+    A pair gives exactly the same number in either order.
+    """
     if not others:
         return np.empty(0)
-    own = np.array([other.own_mean_log for other in others])
-    towards = own - one.mean_logs([other.held_out for other in others])
-    away = one.own_mean_log - Density.mean_logs_over(one.held_out, others)
-    return np.maximum(towards + away, 0) + (one.doubt + np.array([o.doubt for o in others]))
+    negative_entropies = np.array([other.negative_entropy for other in others])
+    others_to_one = negative_entropies - one.mean_logs([other.held_out for other in others])
+    one_to_others = one.negative_entropy - Density.mean_logs_over(one.held_out, others)
+    penalties = one.few_events_penalty + np.array([other.few_events_penalty for other in others])
+    return np.maximum(others_to_one + one_to_others, 0) + penalties
 
 
 def divergence_matrix(densities: Sequence[Density], first: int | None = None) -> NDArray:
-    """Between every two samples, or from each of the first few to every one."""
-    held_out, n = [density.held_out for density in densities], first or len(densities)
-    rows = parallel_map(
-        lambda i: densities[i].mean_logs(held_out[: None if i < n else n]), range(len(held_out))
-    )
-    own = np.array([density.own_mean_log for density in densities])
-    towards, away = own - np.array(rows[:n]), own[:n] - np.array([row[:n] for row in rows])
-    doubts = np.array([density.doubt for density in densities])
-    return np.maximum(towards + away.T, 0) + (doubts[:n, None] + doubts)
+    """Return the divergences between every two samples, or only the `first` few rows of that."""
+    held_out, n_rows = [density.held_out for density in densities], first or len(densities)
+
+    def mean_logs(i: int) -> NDArray:
+        return densities[i].mean_logs(held_out if i < n_rows else held_out[:n_rows])
+
+    logs = parallel_map(mean_logs, range(len(densities)))
+    negative_entropies = np.array([density.negative_entropy for density in densities])
+    column_to_row = negative_entropies - np.array(logs[:n_rows])
+    row_to_column = (negative_entropies[:n_rows] - np.array([row[:n_rows] for row in logs])).T
+    penalties = np.array([density.few_events_penalty for density in densities])
+    return np.maximum(column_to_row + row_to_column, 0) + (penalties[:n_rows, None] + penalties)

@@ -1,4 +1,4 @@
-"""Shortlist by estimate, then rank exactly."""
+"""Find a sample's nearest neighbours: shortlist by estimated divergence, then compare exactly."""
 
 from collections.abc import Callable
 
@@ -7,16 +7,19 @@ from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.signature import Signatures
 
-ROUND = 16  # samples compared at a time
-MARGIN = 0.9
+ROUND = 16  # samples that are compared exactly at a time
 MOST_ROUNDS = 24
-CANDIDATES = 8192  # estimates for each sample, where many need their neighbours at once
+MARGIN = 0.9  # It allows for a somewhat worse estimate than any that has been seen.
+NEAR_COPY = 0.25  # of the median estimate; a smaller estimate is that of a near-copy
+CANDIDATES = 8192  # estimates for each sample, where many samples need their neighbours at once
 
-Exact = Callable[[list[int]], NDArray]  # positions -> their divergences
+Exact = Callable[
+    [list[int]], NDArray
+]  # It gives the exact divergences of the samples at positions.
 
 
 def compare_shortlist(estimates: NDArray, exact: Exact, k: int) -> dict[int, float]:
-    """The exact divergences of all that may be among the k nearest, by position.
+    """Return the exact divergence of each sample that may be among the k nearest, by position.
 
     Samples are compared in the order of their estimates, until the next could not reach the top k
     even if it were overestimated as much as any so far. Infinite estimates are left out.
@@ -27,52 +30,55 @@ def compare_shortlist(estimates: NDArray, exact: Exact, k: int) -> dict[int, flo
     order = np.argpartition(estimates, most - 1)[:most]
     order = order[np.lexsort((order, estimates[order]))]
     found = exact(order[: k + ROUND].tolist())
-    while len(found) < most:
-        reach = np.partition(found, k - 1)[k - 1]
-        if (
-            estimates[order[len(found)]] * least_ratio(found, estimates[order[: len(found)]])
-            > reach
-        ):
+    while (done := len(found)) < most:
+        kth_nearest = np.partition(found, k - 1)[k - 1]
+        if estimates[order[done]] * least_ratio(found, estimates[order[:done]]) > kth_nearest:
             break
-        found = np.concatenate([found, exact(order[len(found) : len(found) + ROUND].tolist())])
+        found = np.concatenate([found, exact(order[done : done + ROUND].tolist())])
     return dict(zip(order.tolist(), found.tolist(), strict=False))
 
 
 def least_ratio(exact: NDArray, estimates: NDArray) -> float:
-    """What an estimate may have to be multiplied by. Near-copies say nothing about that."""
-    telling = estimates > np.median(estimates) / 4
-    return MARGIN * float(np.min(exact[telling] / estimates[telling])) if telling.any() else 0
+    """Return a lower bound on exact divergence over estimate, from the pairs seen so far.
+
+    Near-copies are ignored, since their ratios are mostly noise.
+    """
+    usable = estimates > np.median(estimates) * NEAR_COPY
+    return MARGIN * float(np.min(exact[usable] / estimates[usable])) if usable.any() else 0
 
 
 class CandidateFinder:
-    """Samples sorted by their nearest landmark, so that listing everyone's neighbours is linear.
+    """Finds the samples that may be near a sample, without an estimate for every pair.
 
-    For a few samples, or among few, there is one cell: every other sample is a candidate.
+    Samples are grouped by their nearest landmark, and a sample's candidates are those in the
+    nearest groups. If the index is small, or few samples need neighbours, all are candidates.
     """
 
     def __init__(self, signatures: Signatures, landmark: NDArray, n_wanted: int) -> None:
+        """`landmark` marks the landmarks. `n_wanted` is how many samples need their neighbours."""
         n, self._signatures = len(signatures), signatures
         self._landmarks = signatures[landmark]
-        self._whole = n <= CANDIDATES or n_wanted <= len(self._landmarks)
-        if not self._whole:
+        self._use_all = n <= CANDIDATES or n_wanted <= len(self._landmarks)
+        if not self._use_all:
             parts = (signatures[i : i + CANDIDATES] for i in range(0, n, CANDIDATES))
-            self._cell = np.concatenate([p.estimates(self._landmarks).argmin(1) for p in parts])
-            self._members = [np.flatnonzero(self._cell == c) for c in range(len(self._landmarks))]
-            self._parts = [signatures[members] for members in self._members]
+            self._group = np.concatenate([p.estimates(self._landmarks).argmin(1) for p in parts])
+            self._members = [np.flatnonzero(self._group == g) for g in range(len(self._landmarks))]
+            self._group_signatures = [signatures[members] for members in self._members]
             self._sizes = np.array([*map(len, self._members)])
 
     def in_order(self, positions: list[int]) -> list[int]:
-        """Alike samples together, since they are compared with the same others."""
-        return positions if self._whole else sorted(positions, key=self._cell.__getitem__)
+        """Put similar samples together. They have the same candidates, which then stay cached."""
+        return positions if self._use_all else sorted(positions, key=self._group.__getitem__)
 
     def candidates(self, position: int) -> tuple[NDArray, NDArray]:
-        """The other samples that may be near one, and their estimates."""
-        own = self._signatures[position : position + 1]
-        if self._whole:
-            others, estimates = np.arange(len(self._signatures)), own.estimates(self._signatures)[0]
+        """Return the positions of the other samples that may be near one, and their estimates."""
+        sample = self._signatures[position : position + 1]
+        if self._use_all:
+            others = np.arange(len(self._signatures))
+            estimates = sample.estimates(self._signatures)[0]
         else:
-            cells = np.argsort(own.estimates(self._landmarks)[0], kind="stable")
-            cells = cells[: np.searchsorted(np.cumsum(self._sizes[cells]), CANDIDATES) + 1]
-            others = np.concatenate([self._members[c] for c in cells])
-            estimates = np.concatenate([own.estimates(self._parts[c])[0] for c in cells])
+            groups = np.argsort(sample.estimates(self._landmarks)[0], kind="stable")
+            groups = groups[: np.searchsorted(np.cumsum(self._sizes[groups]), CANDIDATES) + 1]
+            others = np.concatenate([self._members[g] for g in groups])
+            estimates = np.hstack([sample.estimates(self._group_signatures[g])[0] for g in groups])
         return others[others != position], estimates[others != position]

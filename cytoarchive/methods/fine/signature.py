@@ -16,9 +16,10 @@ from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.kernel import nearest
 from cytoarchive.methods.numerics.kmeans import quantise
 
-CODEBOOK_SIZE = 256
-CODEBOOK_POINTS = 30_000
-CODEBOOK_ROUNDS = 8
+CODEBOOK_SIZE = 256  # centres; a signature then takes 2 kB
+CODEBOOK_POINTS = 30_000  # drawn from the sketches, to fit the codebook
+CODEBOOK_ROUNDS = 8  # of k-means
+LARGEST_SQUARE = 50  # in bandwidths squared; it keeps the kernel within the range of float32
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,13 @@ class Signatures:
         return Signatures(self.shares[rows], self.logs[rows])
 
     @cached_property
-    def _own(self) -> NDArray:
+    def _self_products(self) -> NDArray:
         return np.einsum("ij,ij->i", self.shares, self.logs)
 
     def estimates(self, others: "Signatures") -> NDArray:
-        """The divergence of each of these (rows) from each of the others (columns)."""
+        """Estimate the divergence between each of these (rows) and each of the others."""
         crossed = self.shares @ others.logs.T + self.logs @ others.shares.T
-        return np.maximum(self._own[:, None] + others._own - crossed, 0)
+        return np.maximum(self._self_products[:, None] + others._self_products - crossed, 0)
 
     @classmethod
     def stacked(cls, parts: Sequence["Signatures"]) -> "Signatures":
@@ -47,7 +48,7 @@ class Signatures:
 
 
 def fit_codebook(sketches: Sequence[Sketch], unit: NDArray) -> NDArray:
-    """k-means centres for the samples together. Rare regions count by their sketches' points."""
+    """Return k-means centres for all the samples. Weights are ignored, which favours rare cells."""
     rng = np.random.default_rng(0)
     points = np.concatenate([s.held_out.points[s.held_out.weights > 0] for s in sketches])
     points = points[rng.permutation(len(points))[:CODEBOOK_POINTS]]
@@ -55,18 +56,19 @@ def fit_codebook(sketches: Sequence[Sketch], unit: NDArray) -> NDArray:
 
 
 def signature(density: Density, codebook: NDArray, space: Space) -> tuple[Signatures, float]:
-    """A sample's signature, and its events' mean squared distance from the codebook."""
+    """Return a sample's signature, and its events' mean squared distance from the codebook."""
     centre, squared = nearest(density.held_out.points, codebook, space.unit)
     shares = np.bincount(centre, density.held_out.weights, len(codebook))
-    logs = density.log_at(codebook) - np.log(space.floor)  # small numbers keep float32's digits
-    misfit = float(density.sketch.held_out.weights @ squared)
-    return Signatures(np.array([shares], np.float32), np.array([logs], np.float32)), misfit
+    logs = density.log_at(codebook) - np.log(space.floor)  # Small numbers lose less in float32.
+    signatures = Signatures(np.array([shares], np.float32), np.array([logs], np.float32))
+    return signatures, float(density.sketch.held_out.weights @ squared)
 
 
 def approximate_signatures(shares: NDArray, codebook: NDArray, space: Space) -> Signatures:
-    """Rough signatures from shares alone, for another space or fewer channels than their own."""
+    """Make rough signatures from shares alone, for use in another space or on fewer channels."""
     scaled = codebook / space.unit
     squares = ((scaled[:, None] - scaled) ** 2).sum(axis=2)
-    kernel = np.exp(-0.5 * (squares / space.width**2).clip(max=50)) / space.width ** len(space.unit)
+    kernel = np.exp(-0.5 * (squares / space.width**2).clip(max=LARGEST_SQUARE))
+    kernel = kernel / space.width ** len(space.unit)
     shares = shares / shares.sum(axis=1, keepdims=True)
     return Signatures(shares, np.log1p(shares @ (kernel / space.floor).astype(np.float32)))

@@ -1,4 +1,4 @@
-"""The Gaussian kernel sum, which is both a KDE and an RBF SVM's decision function.
+"""The Gaussian kernel sum: both a kernel density estimate and an SVM's decision function.
 
 Points are held channel by channel in blocks that fit the L1 cache, so each inner loop runs over
 adjacent points and LLVM vectorises it. Distances are taken as differences: the faster
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cytoarchive.methods.numerics.threads import CORES, parallel_map
 
-BLOCK = 256  # points
+BLOCK = 256  # points; with ten channels, a block and its distances take 14 kB of the L1 cache
 LANES = 16  # points at a time; with four centres, their sums fill half of AVX2's registers
 THREADED_FROM = 1_000_000  # pairs; below it, waking a thread costs more than it saves
 HALF_LOG2_E_ROOT = (0.5 / np.log(2)) ** 0.5  # exp(-d²/2) = 2^-(d × this)²
@@ -52,7 +52,7 @@ def _two_to_minus(x: np.float32) -> np.float32:
 
 @compiled
 def _padded(rows: NDArray, scale: NDArray, n_rows: int) -> NDArray:
-    """Scaled rows, with zeros up to `n_rows` rows."""
+    """Return the scaled rows, followed by rows of zeros up to `n_rows`."""
     n, channels = rows.shape
     padded = np.zeros((n_rows, channels), np.float32)
     for i in range(n):
@@ -73,9 +73,9 @@ def _load_block(points: NDArray, scale: NDArray, start: int, block: NDArray) -> 
 
 @as_instructions
 def _squared_distances(_: Any, block: Any, centres: Any, j: Any, out: Any) -> Any:
-    """From each point of the block to centres j to j + 3, as four runs of BLOCK in `out`.
+    """Write the squared distances from the block to centres j to j + 3, as four rows of `out`.
 
-    Written with vectors, since LLVM will not keep sums in registers across a loop over channels.
+    It uses vectors, since LLVM will not keep sums in registers across a loop over channels.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -83,31 +83,34 @@ def _squared_distances(_: Any, block: Any, centres: Any, j: Any, out: Any) -> An
             context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 1, 3)
         )
         j, channels = arguments[2], builder.extract_value(block.shape, 0)
-        whole, vector = j.type, ir.VectorType(ir.FloatType(), LANES)
+        integer, vector = j.type, ir.VectorType(ir.FloatType(), LANES)
         first_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
 
         def at(array: Any, row: Any, length: Any, offset: Any) -> Any:
             return builder.gep(array.data, [builder.add(builder.mul(row, length), offset)])
 
         def lanes(array: Any, row: Any, start: Any) -> Any:
-            return builder.bitcast(at(array, row, whole(BLOCK), start), vector.as_pointer())
+            return builder.bitcast(at(array, row, integer(BLOCK), start), vector.as_pointer())
 
-        with cgutils.for_range_slice(builder, whole(0), whole(BLOCK), whole(LANES)) as (start, _):
+        with cgutils.for_range_slice(builder, integer(0), integer(BLOCK), integer(LANES)) as (
+            start,
+            _,
+        ):
             sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(4)]
             with cgutils.for_range(builder, channels) as channel:
                 x = builder.load(lanes(block, channel.index, start), align=4)
                 for k, total in enumerate(sums):
                     one = builder.load(
-                        at(centres, builder.add(j, whole(k)), channels, channel.index)
+                        at(centres, builder.add(j, integer(k)), channels, channel.index)
                     )
-                    one = builder.insert_element(vector(None), one, whole(0))
+                    one = builder.insert_element(vector(None), one, integer(0))
                     step = builder.fsub(x, builder.shuffle_vector(one, one, first_lane))
                     square = builder.fmul(step, step, flags=["contract"])
                     builder.store(
                         builder.fadd(builder.load(total), square, flags=["contract"]), total
                     )
             for k, total in enumerate(sums):
-                builder.store(builder.load(total), lanes(out, whole(k), start), align=4)
+                builder.store(builder.load(total), lanes(out, integer(k), start), align=4)
         return context.get_dummy_value()
 
     return types.none(block, centres, types.intp, out), emit
@@ -146,9 +149,9 @@ def _kernel_sums(
 ) -> NDArray:
     sums, start = np.empty((len(ends), len(points)), np.float32), 0
     for n, end in enumerate(ends):
-        own = _kernel_sum(points, centres[start:end], weights[start:end], scales[n])
-        for i in range(len(own)):
-            sums[n, i] = own[i]
+        row = _kernel_sum(points, centres[start:end], weights[start:end], scales[n])
+        for i in range(len(row)):
+            sums[n, i] = row[i]
         start = end
     return sums
 
@@ -157,7 +160,7 @@ def _kernel_sums(
 def _nearest(points: NDArray, centres: NDArray, scale: NDArray) -> tuple[NDArray, NDArray]:
     padded = _padded(centres, scale, -(-len(centres) // 4) * 4)
     for j in range(len(centres), len(padded)):
-        padded[j, 0] = 1e18  # padding is nobody's nearest
+        padded[j, 0] = 1e18  # A padding row must never be the nearest.
     block = np.zeros((padded.shape[1], BLOCK), np.float32)
     squares = np.empty(4 * BLOCK, np.float32)
     found, distance = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
@@ -178,7 +181,7 @@ def _nearest(points: NDArray, centres: NDArray, scale: NDArray) -> tuple[NDArray
 
 
 def _float32(values: ArrayLike) -> NDArray:
-    """One array type for the compiled code, so that it is compiled once."""
+    """Convert to the one array type that the compiled code takes, so that it is compiled once."""
     array = np.ascontiguousarray(values, np.float32)
     return array if array.flags.writeable else array.copy()
 
@@ -194,7 +197,7 @@ def _checked(points: ArrayLike, centres: ArrayLike, unit: ArrayLike) -> tuple[ND
 def kernel_sum(
     points: ArrayLike, centres: ArrayLike, weights: ArrayLike, bandwidth: ArrayLike = 1.0
 ) -> NDArray:
-    """Σⱼ wⱼ exp(-½‖(x - sⱼ) / h‖²) at each point x, in float32.
+    """Return Σⱼ wⱼ exp(-½‖(x - sⱼ) / h‖²) at each point x, in float32.
 
     `points` is (n, d), `centres` (m, d), `weights` (m,), and `bandwidth` h a number or (d,).
     Values must be finite. The result does not depend on the number of threads.
@@ -212,7 +215,7 @@ def kernel_sum(
 def kernel_sums(
     points: NDArray, centres: Sequence[NDArray], weights: Sequence[NDArray], bandwidths: NDArray
 ) -> NDArray:
-    """As `kernel_sum`, with a row for each of several sets of centres, in one call."""
+    """Return a row of `kernel_sum` for each of several sets of centres."""
     x, s, scales = _checked(points, np.concatenate(centres), bandwidths)
     scales *= HALF_LOG2_E_ROOT
     w, ends = _float32(np.concatenate(weights)).reshape(len(s)), np.cumsum([*map(len, centres)])
@@ -222,5 +225,5 @@ def kernel_sums(
 def nearest(
     points: ArrayLike, centres: ArrayLike, unit: ArrayLike = 1.0
 ) -> tuple[NDArray, NDArray]:
-    """Each point's nearest centre and its squared distance, with channels measured in `unit`."""
+    """Return each point's nearest centre and squared distance, with channels divided by `unit`."""
     return _nearest(*_checked(points, centres, unit))

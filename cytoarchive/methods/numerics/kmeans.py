@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from cytoarchive.methods.numerics.kernel import nearest
 
-ROUNDS = 2  # of Lloyd's algorithm; more did not bring divergences nearer those of all events
-LIMIT = 1e12  # keeps the squares of wild values within float32
+ROUNDS = 2  # of Lloyd's algorithm; with more, divergences were no more accurate
+LIMIT = 1e12  # Larger values are unusable, since their squares could overflow float32.
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class WeightedPoints:
     weights: NDArray  # (n,), summing to 1
 
     def marginal(self, channels: list[int]) -> "WeightedPoints":
+        """Return the points with only these channels."""
         return WeightedPoints(self.points[:, channels], self.weights)
 
     def variance(self) -> NDArray:
@@ -24,14 +25,17 @@ class WeightedPoints:
         return self.weights @ deviations**2
 
     def magnitude(self) -> NDArray:
-        """Each channel's mean distance from zero; never zero itself."""
+        """Return each channel's mean absolute value, or a tiny number in place of zero."""
         return np.maximum(self.weights.astype(float) @ np.abs(self.points), 1 / LIMIT)
 
 
 def quantise(
     points: NDArray, size: int, unit: NDArray, rng: np.random.Generator, rounds: int = ROUNDS
 ) -> WeightedPoints:
-    """k-means. Half the seeds are drawn far from the others, so small populations get centres."""
+    """Return `size` k-means centres, each weighted by its share of the points.
+
+    Half of the first centres are drawn far from the others, so that small populations get some.
+    """
     if len(points) <= size:
         return WeightedPoints(points, np.full(len(points), 1 / len(points)))
     centres = points[rng.choice(len(points), size // 2, replace=False)]

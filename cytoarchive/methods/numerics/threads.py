@@ -15,27 +15,27 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
-    """One pool a process: a forked child has none of its parent's threads."""
+    """Return this process's pool. A forked child has none of its parent's threads."""
     return ThreadPoolExecutor(CORES)
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`work` on each item, in order. The caller works too, so calls may nest."""
+    """Return `work` of each item, in order. The calling thread works too, so calls may nest."""
     todo = list(items)
     results: dict[int, Result] = {}
     positions = iter(range(len(todo)))
 
-    def drain() -> None:
+    def work_until_done() -> None:
         try:
             for position in positions:
                 results[position] = work(todo[position])
         finally:
-            for _ in positions:  # an error or Ctrl-C stops the other threads too
+            for _ in positions:  # After an error or Ctrl-C, leave no work for other threads.
                 pass
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(CORES, len(todo)) - 1)]
+    helpers = [_pool(os.getpid()).submit(work_until_done) for _ in range(min(CORES, len(todo)) - 1)]
     try:
-        drain()
+        work_until_done()
     finally:
         for helper in helpers:
             if not helper.cancel():
@@ -44,7 +44,7 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
 
 
 def serial_blas() -> AbstractContextManager[Any]:
-    """For use around `parallel_map`: idle BLAS threads spin, and would take its cores."""
+    """Limit BLAS to one thread around `parallel_map`, since idle BLAS threads keep cores busy."""
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, "blas")

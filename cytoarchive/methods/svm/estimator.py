@@ -15,8 +15,19 @@ from cytoarchive.methods.svm.training import LabelledEvents, SvmOptions, train
 class SVMGate(ClassifierMixin, BaseEstimator):
     """A radial-basis SVM for gating events (Toedling et al., BMC Bioinformatics 7:282, 2006).
 
-    `gammas` and `costs` are searched, on channels divided by their SDs. `noise` is in SDs too.
-    The final fit draws up to `most_events`. It does not align samples, as an archive's gates do.
+    It does not align one sample to another, as an archive's gates do.
+
+    Parameters
+    ----------
+    gammas, costs
+        The values of γ and C to try, on channels that are divided by their SDs. By default the
+        values of γ depend on the number of channels.
+    noise
+        The SD of the noise that is added to the training events, in the channels' SDs.
+    most_events
+        About how many events are drawn for the final fit.
+    random_state
+        The seed for drawing events and noise.
     """
 
     def __init__(
@@ -31,35 +42,43 @@ class SVMGate(ClassifierMixin, BaseEstimator):
         self.most_events, self.random_state = most_events, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """X is events by channels, on a scale such as arcsinh; `groups` is each event's patient."""
+        """Train on X, which is events by channels on a scale such as arcsinh.
+
+        `groups` is each event's patient. With it, γ and C are chosen on held-out patients.
+        """
         events, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
         self.classes_, classes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y holds one class only; an SVM needs events of two")
-        self.mean_, spread = events.mean(axis=0), events.std(axis=0)
-        self.scale_ = np.where(spread > 0, spread, 1)
+        self.mean_, sd = events.mean(axis=0), events.std(axis=0)
+        self.scale_ = np.where(sd > 0, sd, 1)
         patients = np.zeros(len(events)) if groups is None else np.asarray(groups)
-        examples = []
+        samples = []
         for patient in np.unique(patients):
-            own = patients == patient
-            examples.append(
-                LabelledEvents(
-                    self._scaled(events[own]), classes[own], np.ones(own.sum()), str(patient)
-                )
-            )
-        search = SvmOptions(
-            self.gammas, self.costs, self.noise, self.most_events, self.random_state
+            rows = patients == patient
+            scaled, weights = self._scaled(events[rows]), np.ones(rows.sum())
+            samples.append(LabelledEvents(scaled, classes[rows], weights, str(patient)))
+        options = SvmOptions(
+            gammas=self.gammas,
+            costs=self.costs,
+            noise=self.noise,
+            most_events=self.most_events,
+            seed=self.random_state,
         )
-        self.machine_, self.calibration_f1_ = train(examples, search)
+        self.machine_, self.calibration_f1_ = train(samples, options)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
+        """Return each event's class."""
         events = self._checked(X)
         return self.classes_[self.machine_.call(events)[0]]
 
     def decision_function(self, X: ArrayLike) -> NDArray:
-        """(n,) for two classes, positive for the second; else each class's votes, (n, classes)."""
+        """Return each event's decision value, which is positive for the second of two classes.
+
+        With more classes, return each class's votes, as events by classes.
+        """
         events = self._checked(X)
         if len(self.classes_) == 2:
             return self.machine_.call(events)[1]

@@ -1,4 +1,8 @@
-"""A gate that holds across patients and instruments: align the sample, call it, and check it."""
+"""A gate that works across patients and instruments.
+
+A sample is aligned to the training samples, its events are classified, and it is checked for
+differences that make the result doubtful.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,18 +15,25 @@ from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.methods.svm.machine import SupportVectorMachine
 from cytoarchive.methods.svm.training import LabelledEvents, SvmOptions, train
 
-TYPICAL_EVENTS = 3_000  # taken evenly from a sample, to align and check it by
-REFERENCE_EVENTS = 12_000
-LEAST_EVENTS = 100  # with fewer, a sample is neither aligned nor checked
-MOVED = 1.5  # SDs; a larger correction is too large to trust
-STRANGE = 4, 0.15  # this many SDs from every known population, for this share of the events
-QUANTILES = 0.5, 10, 90, 99.5
-FAINT = 0.5  # of a channel's usual range; with its top lower by that much, a stain has failed
-SWAYED = 3, 0.02  # alignment changes a class this many times over, and by this share of the events
+ALIGNMENT_EVENTS = 3_000  # taken evenly from a sample, to align and check it
+REFERENCE_EVENTS = 12_000  # from all the training samples, to fit the reference mixture
+LEAST_EVENTS = 100  # With fewer, a sample is neither aligned nor checked.
+LARGEST_VALUE = 1e4  # SDs; values are clipped to it, so that their squares fit float32
+QUANTILES = 0.5, 10, 90, 99.5  # the bottom, low end, high end and top of a channel
+
+# A sample gets a warning if any of these holds for a channel.
+MOST_MOVED = 1.5  # SDs; alignment has moved the channel farther than this
+UNFAMILIAR_SDS, MOST_UNFAMILIAR = 4, 0.15  # this share of events is this far from all populations
+WEAK_STAIN = 0.5  # the channel's top is lower than in training by this share of its usual range
+# Alignment changes a class's size by this factor, and by this share of the events.
+CHANGE_FACTOR, CHANGE_SHARE = 3, 0.02
+MAINLY_MOVED = 0.7  # That last warning names the channels that moved this share of the most.
 
 
 @dataclass(frozen=True)
 class EventClassifier:
+    """A trained SVM, with what is needed to align a new sample to its training samples."""
+
     unit: NDArray  # (d,): each channel's SD in the training samples
     reference: ReferenceMixture
     quantiles: NDArray  # (samples, QUANTILES, d): of each training sample's background
@@ -30,19 +41,21 @@ class EventClassifier:
     calibration_f1: float | None
 
     def fitted_to(self, events: NDArray) -> "AlignedClassifier":
-        """`events` is a fair subsample of one sample, on the common scale."""
-        typical = _typical(events, self.unit)
-        return AlignedClassifier(self, _alignment(self.reference, typical), typical)
+        """Align to one sample. `events` is a random subsample of it, on the common scale."""
+        subsample = _alignment_events(events, self.unit)
+        return AlignedClassifier(self, _alignment(self.reference, subsample), subsample)
 
 
 @dataclass(frozen=True)
 class AlignedClassifier:
+    """A classifier that has been aligned to one sample."""
+
     gate: EventClassifier
     alignment: Alignment
-    typical: NDArray
+    subsample: NDArray  # some of the sample's events, in SDs and not aligned
 
     def call(self, events: NDArray) -> tuple[NDArray, NDArray]:
-        """Each event's class and decision value; -1 and NaN where a value is not finite."""
+        """Return each event's class and decision value; -1 and NaN if it is not finite."""
         finite = np.isfinite(events).all(axis=1)
         classes, values = np.full(len(events), -1, np.int16), np.full(len(events), np.nan, "f4")
         usable = _in_sds(events if finite.all() else events[finite], self.gate.unit)
@@ -50,85 +63,101 @@ class AlignedClassifier:
         return classes, values
 
     def warning(self, channels: Sequence[str]) -> str | None:
-        """How the sample is unlike the training samples, with the channels responsible."""
-        if len(self.typical) < LEAST_EVENTS:
+        """Say how the sample is unlike the training samples, and in which channels."""
+        if len(self.subsample) < LEAST_EVENTS:
             return None
-        gate, aligned = self.gate, self.alignment(self.typical)
-        calls, unaligned = (gate.machine.call(events)[0] for events in (aligned, self.typical))
-        ends = np.percentile(self.typical, [10, 90], axis=0)
+        gate, aligned = self.gate, self.alignment(self.subsample)
+        ends = np.percentile(self.subsample, [10, 90], axis=0)
         moved = np.abs(self.alignment(ends) - ends).max(axis=0)
-        background = _background(gate.machine, aligned)
-        strange = (gate.reference.deviations(background) > STRANGE[0]).sum(axis=0) / len(aligned)
-        counts = [
-            np.bincount(c, minlength=gate.machine.n_classes) / len(c) for c in (calls, unaligned)
-        ]
-        fewer, more = np.min(counts, axis=0), np.max(counts, axis=0)
-        swayed = ((more > SWAYED[0] * fewer) & (more - fewer > SWAYED[1])).any()
-        bottom, low, high, top = gate.quantiles.transpose(1, 0, 2)
-        own_low, own_high, own_top = np.percentile(aligned, [10, 90, 99.9], axis=0)
-        apart = (own_high < low.min(axis=0)) | (own_low > high.max(axis=0))
-        found = {
-            "far from the training samples in": (moved > MOVED) | apart,
-            "many events are unlike any in training, in": strange > STRANGE[1],
-            "too little signal in": own_top < (top - FAINT * (top - bottom)).min(axis=0),
-            "the result rests on the alignment of": swayed & (moved >= moved.max() * 0.7),
+        deviations = gate.reference.deviations(_background(gate.machine, aligned))
+        unfamiliar = (deviations > UNFAMILIAR_SDS).sum(axis=0) / len(aligned)
+        bottoms, lows, highs, tops = gate.quantiles.transpose(1, 0, 2)
+        low, high, top = np.percentile(aligned, [10, 90, 99.9], axis=0)
+        no_overlap = (high < lows.min(axis=0)) | (low > highs.max(axis=0))
+        mainly_moved = moved >= moved.max() * MAINLY_MOVED
+        checks = {
+            "far from the training samples in": (moved > MOST_MOVED) | no_overlap,
+            "many events are unlike any in training, in": unfamiliar > MOST_UNFAMILIAR,
+            "too little signal in": top < (tops - WEAK_STAIN * (tops - bottoms)).min(axis=0),
+            "the result rests on the alignment of": mainly_moved & self._changes_calls(aligned),
         }
         names = np.array(channels)
-        doubts = [f"{how} {', '.join(names[at])}" for how, at in found.items() if at.any()]
-        if len(gate.quantiles) == 1:  # so nothing is known of how patients differ
-            doubts.append("the gate was trained on one sample only")
-        return "; ".join(doubts) or None
+        warnings = [f"{text} {', '.join(names[bad])}" for text, bad in checks.items() if bad.any()]
+        if len(gate.quantiles) == 1:  # Nothing is known of how patients differ.
+            warnings.append("the gate was trained on one sample only")
+        return "; ".join(warnings) or None
+
+    def _changes_calls(self, aligned: NDArray) -> bool:
+        """Return whether alignment makes some class much larger or smaller."""
+        svm = self.gate.machine
+        shares = [
+            np.bincount(svm.call(events)[0], minlength=svm.n_classes) / len(events)
+            for events in (aligned, self.subsample)
+        ]
+        fewer, more = np.min(shares, axis=0), np.max(shares, axis=0)
+        return bool(((more > CHANGE_FACTOR * fewer) & (more - fewer > CHANGE_SHARE)).any())
 
 
 def train_gate(
-    examples: Sequence[LabelledEvents], subsamples: Sequence[NDArray], search: SvmOptions
+    labelled: Sequence[LabelledEvents], subsamples: Sequence[NDArray], options: SvmOptions
 ) -> EventClassifier:
-    """Each sample gives labelled events and a fair subsample, both on the common scale."""
-    rng = np.random.default_rng(search.seed)
+    """Align the samples to each other, and train an SVM on them.
 
-    def pooled(samples: Sequence[NDArray]) -> NDArray:
-        each = REFERENCE_EVENTS // len(samples) + 1
-        return np.vstack([rng.permutation(events)[:each] for events in samples])
-
-    together = pooled([events[np.isfinite(events).all(axis=1)] for events in subsamples]).astype(
-        float
-    )
-    sd = together.clip(*np.percentile(together, [0.1, 99.9], axis=0)).std(axis=0)
-    unit = np.where(sd > 1e-6 * np.abs(np.median(together, axis=0)), sd, 1)
-    typical = [_typical(events, unit) for events in subsamples]
-    first = ReferenceMixture.fit(pooled(typical), rng)
-    reference = ReferenceMixture.fit(
-        pooled(parallel_map(lambda t: _alignment(first, t)(t), typical)), rng
-    )
-    alignments = parallel_map(lambda events: _alignment(reference, events), typical)
-    pairs = zip(examples, alignments, strict=True)
-    machine, f1 = train(
-        [replace(e, events=align(_in_sds(e.events, unit))) for e, align in pairs], search
-    )
-    aligned = [align(events) for events, align in zip(typical, alignments, strict=True)]
-    quantiles = [
-        np.percentile(_background(machine, events), QUANTILES, axis=0) for events in aligned
+    Each sample gives labelled events and a random subsample, both on the common scale.
+    """
+    rng = np.random.default_rng(options.seed)
+    unit = _channel_sds(_pooled([e[np.isfinite(e).all(axis=1)] for e in subsamples], rng))
+    samples = [_alignment_events(events, unit) for events in subsamples]
+    # The first reference is blurred by the differences between samples, so it is fitted again.
+    first = ReferenceMixture.fit(_pooled(samples, rng), rng)
+    roughly_aligned = parallel_map(lambda events: _alignment(first, events)(events), samples)
+    reference = ReferenceMixture.fit(_pooled(roughly_aligned, rng), rng)
+    alignments = parallel_map(lambda events: _alignment(reference, events), samples)
+    aligned = [
+        replace(sample, events=align(_in_sds(sample.events, unit)))
+        for sample, align in zip(labelled, alignments, strict=True)
     ]
-    return EventClassifier(unit, reference, np.array(quantiles), machine, f1)
+    svm, f1 = train(aligned, options)
+    quantiles = [
+        np.percentile(_background(svm, align(events)), QUANTILES, axis=0)
+        for events, align in zip(samples, alignments, strict=True)
+    ]
+    return EventClassifier(unit, reference, np.array(quantiles), machine=svm, calibration_f1=f1)
 
 
-def _background(machine: SupportVectorMachine, aligned: NDArray) -> NDArray:
-    """Blasts differ between patients, so a sample is judged by what is outside a two-class gate."""
-    outside = aligned[machine.call(aligned)[0] == 0] if machine.n_classes == 2 else aligned
+def _pooled(samples: Sequence[NDArray], rng: np.random.Generator) -> NDArray:
+    size = REFERENCE_EVENTS // len(samples) + 1
+    return np.vstack([rng.permutation(events)[:size] for events in samples])
+
+
+def _channel_sds(events: NDArray) -> NDArray:
+    """Return each channel's SD without its extreme values, or 1 if the channel is constant."""
+    events = events.astype(float)
+    sd = events.clip(*np.percentile(events, [0.1, 99.9], axis=0)).std(axis=0)
+    return np.where(sd > 1e-6 * np.abs(np.median(events, axis=0)), sd, 1)
+
+
+def _background(svm: SupportVectorMachine, aligned: NDArray) -> NDArray:
+    """Return the events outside a two-class gate, or else all of them.
+
+    Blasts differ between patients, so a sample is checked by its other events.
+    """
+    outside = aligned[svm.call(aligned)[0] == 0] if svm.n_classes == 2 else aligned
     return outside if len(outside) >= LEAST_EVENTS else aligned
 
 
 def _in_sds(events: NDArray, unit: NDArray) -> NDArray:
-    return (events / unit.astype(np.float32)).clip(-1e4, 1e4).astype(np.float32, copy=False)
+    scaled = events / unit.astype(np.float32)
+    return scaled.clip(-LARGEST_VALUE, LARGEST_VALUE).astype(np.float32, copy=False)
 
 
-def _typical(events: NDArray, unit: NDArray) -> NDArray:
+def _alignment_events(events: NDArray, unit: NDArray) -> NDArray:
     events = events[np.isfinite(events).all(axis=1)]
-    taken = np.linspace(0, len(events) - 1, min(len(events), TYPICAL_EVENTS)).astype(int)
+    taken = np.linspace(0, len(events) - 1, min(len(events), ALIGNMENT_EVENTS)).astype(int)
     return _in_sds(events[taken], unit)
 
 
-def _alignment(reference: ReferenceMixture, typical: NDArray) -> Alignment:
-    if len(typical) < LEAST_EVENTS:
-        return Alignment(np.ones(typical.shape[1]), np.zeros(typical.shape[1]))
-    return reference.align(typical)
+def _alignment(reference: ReferenceMixture, events: NDArray) -> Alignment:
+    if len(events) < LEAST_EVENTS:
+        return Alignment(stretch=np.ones(events.shape[1]), shift=np.zeros(events.shape[1]))
+    return reference.align(events)

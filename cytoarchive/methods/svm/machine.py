@@ -1,6 +1,7 @@
 """A trained radial-basis SVM as plain numbers, applied with the shared kernel."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from numpy.typing import NDArray
 from cytoarchive.methods.numerics.kernel import kernel_sum
 
 ROUNDING = 2e-5  # bounds the error of a decision value, as a share of the weights' norm
-AT_A_TIME = 500
+AT_A_TIME = 500  # events that are computed again in float64
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """Between two classes. Its decision value is positive on the side of `second`."""
+    """The boundary between two classes. Its decision value is positive on the side of `second`."""
 
     first: int
     second: int
@@ -27,23 +28,29 @@ class Boundary:
 class SupportVectorMachine:
     gamma: float
     cost: float
-    boundaries: tuple[Boundary, ...]  # one against one
+    boundaries: tuple[Boundary, ...]  # one for each pair of classes
 
     @classmethod
     def from_svc(cls, svc: Any) -> "SupportVectorMachine":
-        """From scikit-learn's `SVC`, fitted on classes that count from 0."""
-        owner = np.repeat(range(len(svc.classes_)), svc.n_support_)
-        sign = 1 if len(svc.classes_) == 2 else -1  # it turns libsvm's sign round for two classes
+        """Copy the numbers from scikit-learn's `SVC`, fitted on classes numbered from 0."""
+        n_classes = len(svc.classes_)
+        vector_class = np.repeat(range(n_classes), svc.n_support_)
+        sign = 1 if n_classes == 2 else -1  # `SVC` reverses libsvm's sign for two classes.
         boundaries = []
         for (i, j), intercept in zip(
-            np.transpose(np.triu_indices(len(svc.classes_), 1)), svc.intercept_, strict=True
+            combinations(range(n_classes), 2), svc.intercept_, strict=True
         ):
-            weights = svc.dual_coef_[j - 1] * (owner == i) + svc.dual_coef_[i] * (owner == j)
-            used = weights != 0
-            vectors, weights = svc.support_vectors_[used], sign * weights[used]
-            first, second = svc.classes_[[i, j]].tolist()
-            boundaries.append(Boundary(first, second, vectors, weights, float(sign * intercept)))
-        return cls(svc.gamma, svc.C, tuple(boundaries))
+            weights = svc.dual_coef_[j - 1] * (vector_class == i)
+            weights += svc.dual_coef_[i] * (vector_class == j)
+            boundary = Boundary(
+                first=int(svc.classes_[i]),
+                second=int(svc.classes_[j]),
+                vectors=svc.support_vectors_[weights != 0],
+                weights=sign * weights[weights != 0],
+                intercept=float(sign * intercept),
+            )
+            boundaries.append(boundary)
+        return cls(gamma=svc.gamma, cost=svc.C, boundaries=tuple(boundaries))
 
     @property
     def n_classes(self) -> int:
@@ -54,35 +61,40 @@ class SupportVectorMachine:
         return len(np.unique(np.vstack([boundary.vectors for boundary in self.boundaries]), axis=0))
 
     def decide(self, events: NDArray, boundary: Boundary) -> NDArray:
-        """Σ αᵢ yᵢ exp(-γ‖x - xᵢ‖²) + b."""
+        """Return each event's decision value, Σ αᵢ yᵢ exp(-γ‖x - xᵢ‖²) + b."""
         vectors, weights = boundary.vectors, boundary.weights
         values = kernel_sum(events, vectors, weights, (2 * self.gamma) ** -0.5)
         values += np.float32(boundary.intercept)
-        # The few events that float32 cannot place on either side are worked out again.
+        # The few events that float32 cannot place on either side are computed again.
         close = np.flatnonzero(np.abs(values) < ROUNDING * np.linalg.norm(weights))
-        for rows in np.split(close, range(AT_A_TIME, len(close), AT_A_TIME)) if len(close) else ():
+        for start in range(0, len(close), AT_A_TIME):
+            rows = close[start : start + AT_A_TIME]
             x = events[rows].astype(float)
             squares = (x**2).sum(axis=1)[:, None] - 2 * x @ vectors.T + (vectors**2).sum(axis=1)
             values[rows] = np.exp(-self.gamma * squares) @ weights + boundary.intercept
         return values
 
     def tally(self, events: NDArray) -> tuple[NDArray, NDArray]:
-        """Each class's votes, and its least decision value against another: classes by events."""
+        """Return each class's votes and its least decision value, both as classes by events."""
         events = np.ascontiguousarray(events, np.float32)
         votes = np.zeros((self.n_classes, len(events)), np.int16)
         least = np.full(votes.shape, np.inf, np.float32)
         for boundary in self.boundaries:
             value = self.decide(events, boundary)
-            for own, signed, wins in (
+            for number, signed, wins in (
                 (boundary.second, value, value > 0),
                 (boundary.first, -value, value <= 0),
             ):
-                votes[own] += wins
-                np.minimum(least[own], signed, out=least[own])
+                votes[number] += wins
+                np.minimum(least[number], signed, out=least[number])
         return votes, least
 
     def call(self, events: NDArray) -> tuple[NDArray, NDArray]:
-        """Each event's class and decision value: for class 1 of two, or else the winner's least."""
+        """Return each event's class and decision value.
+
+        With two classes, the value is positive for class 1. With more, it is the least of the
+        winning class's values against the other classes.
+        """
         if self.n_classes == 2:
             value = self.decide(events, self.boundaries[0])
             return (value > 0).astype(np.int16), value

@@ -1,7 +1,9 @@
-"""A trained gate with what it applies to, as plain JSON."""
+"""A trained gate with the scale and channels that it is for, and its form as JSON."""
 
 import json
 from dataclasses import asdict, dataclass
+from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ FORMAT = "cytoarchive gate 1"
 class Model:
     transform: str
     channels: tuple[str, ...]
-    classes: tuple[str, ...] | None  # None: in or out
+    classes: tuple[str, ...] | None  # None for a gate that only says in or out
     parent: str | None  # the population that it is applied within
     gate: EventClassifier
 
@@ -31,51 +33,58 @@ class Model:
         with saved_fields(text, FORMAT, "a gate that `gate export` wrote") as fields:
             channels = tuple(map(str, fields["channels"]))
             classes = None if fields["classes"] is None else tuple(map(str, fields["classes"]))
-            gate = _gate(fields["gate"], len(channels), 2 if classes is None else len(classes))
+            gate = _read_gate(fields["gate"], len(channels), 2 if classes is None else len(classes))
             parent = fields["parent"] and str(fields["parent"])
             return cls(str(fields["transform"]), channels, classes, parent, gate)
 
 
-def _gate(fields: Any, d: int, n_classes: int) -> EventClassifier:
-    mixture, svm = fields["reference"], fields["machine"]
-    means = _array(mixture["means"], -1, d)
-    variances, weights = (
-        _array(mixture["variances"], *means.shape),
-        _array(mixture["weights"], len(means)),
+def _read_gate(fields: Any, n_channels: int, n_classes: int) -> EventClassifier:
+    gate = EventClassifier(
+        unit=_array(fields["unit"], n_channels),
+        reference=_read_mixture(fields["reference"], n_channels),
+        quantiles=_array(fields["quantiles"], -1, len(QUANTILES), n_channels),
+        machine=_read_svm(fields["machine"], n_channels, n_classes),
+        calibration_f1=fields["calibration_f1"] and float(fields["calibration_f1"]),
     )
-    reference = ReferenceMixture(means, variances, weights, float(_array(mixture["remote"])))
-    boundaries = []
-    for own in svm["boundaries"]:
-        vectors = _array(own["vectors"], -1, d)
-        pair, coefficients = (
-            (int(own["first"]), int(own["second"])),
-            _array(own["weights"], len(vectors)),
-        )
-        boundaries.append(Boundary(*pair, vectors, coefficients, float(_array(own["intercept"]))))
-    machine = SupportVectorMachine(
-        float(_array(svm["gamma"])), float(svm["cost"]), tuple(boundaries)
-    )
-    unit = _array(fields["unit"], d)
-    pairs = [[boundary.first, boundary.second] for boundary in boundaries]
-    if (
-        len(pairs) != n_classes * (n_classes - 1) // 2
-        or pairs != np.transpose(np.triu_indices(n_classes, 1)).tolist()
-        or not pairs
-    ):
-        raise ValueError("it does not have one boundary for each two classes")
-    if min(unit.min(), variances.min(), weights.min(), machine.gamma) <= 0:
+    scales = gate.unit, gate.reference.variances, gate.reference.weights, gate.machine.gamma
+    if any((np.asarray(scale) <= 0).any() for scale in scales):
         raise ValueError("a scale is not positive")
-    f1 = fields["calibration_f1"] and float(fields["calibration_f1"])
-    return EventClassifier(
-        unit, reference, _array(fields["quantiles"], -1, len(QUANTILES), d), machine, f1
+    return gate
+
+
+def _read_mixture(fields: Any, n_channels: int) -> ReferenceMixture:
+    means = _array(fields["means"], -1, n_channels)
+    return ReferenceMixture(
+        means=means,
+        variances=_array(fields["variances"], *means.shape),
+        weights=_array(fields["weights"], len(means)),
+        remote=float(_array(fields["remote"])),
     )
+
+
+def _read_svm(fields: Any, n_channels: int, n_classes: int) -> SupportVectorMachine:
+    boundaries = tuple(
+        Boundary(
+            first=int(saved["first"]),
+            second=int(saved["second"]),
+            vectors=_array(saved["vectors"], -1, n_channels),
+            weights=_array(saved["weights"], len(saved["vectors"])),
+            intercept=float(_array(saved["intercept"])),
+        )
+        for saved in fields["boundaries"]
+    )
+    pairs = [(boundary.first, boundary.second) for boundary in boundaries]
+    # The count is checked first, since a file could name a great many classes.
+    if not 0 < len(pairs) == comb(n_classes, 2) or pairs != [*combinations(range(n_classes), 2)]:
+        raise ValueError("it does not have one boundary for each two classes")
+    return SupportVectorMachine(float(_array(fields["gamma"])), float(fields["cost"]), boundaries)
 
 
 def _array(values: Any, *shape: int) -> NDArray:
-    """-1 stands for any length but zero."""
+    """Return finite numbers of this shape, in which -1 means any length but zero."""
     array = np.array(values, float)
     fits = array.ndim == len(shape) and all(
-        n in (m, -1) for m, n in zip(array.shape, shape, strict=True)
+        wanted in (length, -1) for length, wanted in zip(array.shape, shape, strict=True)
     )
     if not fits or not array.size or not np.isfinite(array).all():
         raise ValueError("its numbers do not fit its channels")

@@ -1,6 +1,6 @@
-"""Agreement between true and called classes."""
+"""Score the agreement between true and called classes."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ NEGLIGIBLE = 2e-4  # of a sample's events: 20 in 100,000, a usual limit of detec
 
 @dataclass(frozen=True)
 class Scores:
-    """None where there is nothing to divide by."""
+    """A score is None where its denominator is 0."""
 
     sensitivity: float | None
     specificity: float | None
@@ -21,35 +21,39 @@ class Scores:
 def confusion(
     true: NDArray, called: NDArray, n_classes: int, weights: NDArray | None = None
 ) -> NDArray:
-    """True classes by called classes."""
+    """Count the events by true class (rows) and called class (columns)."""
     cells = true.astype(np.intp) * n_classes + called
     return np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)
 
 
-def scores_of(matrix: NDArray, own: int) -> Scores:
-    """One class against the rest."""
-    right, true, called = matrix[own, own], matrix[own].sum(), matrix[:, own].sum()
+def scores_of(matrix: NDArray, number: int) -> Scores:
+    """Score the class with this number against all the others together."""
+    right, true, called = matrix[number, number], matrix[number].sum(), matrix[:, number].sum()
     others = matrix.sum() - true
-    pairs = (
-        (right, true),
-        (others - called + right, others),
-        (right, called),
-        (2 * right, true + called),
+    return Scores(
+        sensitivity=_ratio(right, true),
+        specificity=_ratio(others - called + right, others),
+        precision=_ratio(right, called),
+        f1=_ratio(2 * right, true + called),
     )
-    return Scores(*(float(part / whole) if whole else None for part, whole in pairs))
 
 
 def weighted_scores(matrix: NDArray) -> Scores:
-    """The mean over the classes, by their true counts."""
+    """Average the classes' scores, weighted by their true counts."""
     counts = matrix.sum(axis=1)
-    each = [
-        [value or 0 for value in vars(scores_of(matrix, c)).values()] for c in range(len(matrix))
-    ]
-    return Scores(*(counts @ np.array(each) / max(counts.sum(), 1)).tolist())
+    by_class = [[score or 0 for score in astuple(scores_of(matrix, n))] for n in range(len(matrix))]
+    return Scores(*(counts @ np.array(by_class) / max(counts.sum(), 1)).tolist())
 
 
-def steady_f1(matrix: NDArray) -> float:
-    """For choosing a setting: class 1's F1, or the classes' mean. An absent class can score too."""
-    slack = NEGLIGIBLE * matrix.sum()
-    each = (2 * np.diag(matrix) + slack) / (matrix.sum(axis=0) + matrix.sum(axis=1) + slack)
-    return float(each[1] if len(each) == 2 else each.mean())
+def smoothed_f1(matrix: NDArray) -> float:
+    """Return the F1 of class 1 or, of more than two classes, their mean.
+
+    A negligible count is added, so a class that is absent and is never called scores 1.
+    """
+    added = NEGLIGIBLE * matrix.sum()
+    by_class = (2 * np.diag(matrix) + added) / (matrix.sum(axis=0) + matrix.sum(axis=1) + added)
+    return float(by_class[1] if len(by_class) == 2 else by_class.mean())
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

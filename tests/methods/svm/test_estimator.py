@@ -45,9 +45,9 @@ def test_a_rare_class_is_learned():
 def test_scores_equal_scikit_learns():
     true, called = np.random.default_rng(0).integers(3, size=(2, 500))
     matrix = confusion(true, called, 3)
-    own = scores_of(matrix, 1)
-    assert own.precision == pytest.approx(precision_score(true == 1, called == 1))
-    assert own.specificity == pytest.approx(recall_score(true != 1, called != 1))
+    scores = scores_of(matrix, 1)
+    assert scores.precision == pytest.approx(precision_score(true == 1, called == 1))
+    assert scores.specificity == pytest.approx(recall_score(true != 1, called != 1))
     assert weighted_scores(matrix).f1 == pytest.approx(f1_score(true, called, average="weighted"))
 
 
