@@ -107,8 +107,8 @@ def _data_set(file: Bytes, offset: int) -> tuple[DataSet, int | None]:
     n_events, read_events, repaired = _events(offsets, keywords, version)
     if following and not is_fcs(file, following):
         raise InputError(
-            f"another data set should start at byte {following:,}, but the file has only "
-            f"{len(file):,} bytes: the file is truncated; copy it again"
+            f"it ends before its next data set, which should start at byte {following:,}: "
+            "the file is truncated; copy it again"
         )
     if repaired:
         notes.append("the offsets of DATA were wrong or missing, and were worked out from its size")

@@ -50,7 +50,10 @@ def read_workbook(data: bytes) -> list[Worksheet]:
         if "xl/workbook.bin" in package.namelist():
             raise InputError("it is a binary workbook (XLSB); save it as XLSX")
         return _read_xlsx(data, package)
-    except DAMAGE as error:
+    except BaseException as error:
+        # Some damage makes calamine's Rust code panic. That exception's class cannot be imported.
+        if not isinstance(error, DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise InputError(f"the workbook cannot be read ({error}); save it again") from None
 
 
