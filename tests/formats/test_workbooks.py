@@ -92,9 +92,9 @@ def test_a_truncated_workbook_is_refused(tmp_path, suffix):
         read_sheet(path)
 
 
-def test_an_xls_file_with_an_empty_record_is_refused(tmp_path):
-    path = write_workbook(tmp_path / "a.xls", [["case_id"], ["C1"]])
-    code_page = b"\x42\x00\x02\x00"  # the record's type and length
-    path.write_bytes(path.read_bytes().replace(code_page, b"\x42\x00\x00\x00", 1))
+def test_an_xls_file_with_a_damaged_record_is_refused(tmp_path):
+    path = write_workbook(tmp_path / "a.xls", [["case_id"], ["C1"]], merged=[(1, 2, 0, 0)])
+    record = b"\xe5\x00\x0a\x00"  # the type and length of the record of merged cells
+    path.write_bytes(path.read_bytes().replace(record + b"\x01", record + b"\x09"))
     with pytest.raises(InputError, match="cannot be read"):
         read_sheet(path)
