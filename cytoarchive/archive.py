@@ -244,14 +244,14 @@ class Archive:
     ) -> Matches:
         """The nearest cases to the tubes of one new case, and their gates. Nothing is stored."""
         from cytoarchive.formats.event_table import as_tube
-        from cytoarchive.preprocess.options import choices
-        from cytoarchive.search.arrival import Handling
-        from cytoarchive.search.nearest import Options, lookup
+        from cytoarchive.preprocess.options import GivenOptions, choices
+        from cytoarchive.search.nearest import SearchOptions, lookup
+        from cytoarchive.search.new_files import FileOptions
 
-        given = choices(spillover=spillover, markers=markers)
-        handling = Handling(given, Path(gate) if gate else None, batch)
-        options = Options(k, where, population, exact, reasons)
-        search = lookup(self._store(), [*map(as_tube, _flat(tubes))], handling, options)
+        given = GivenOptions(**choices(spillover=spillover, markers=markers))
+        file_options = FileOptions(given, Path(gate) if gate else None, batch)
+        options = SearchOptions(k, where, population, exact, reasons)
+        search = lookup(self._store(), [*map(as_tube, _flat(tubes))], file_options, options)
         if dots:
             from cytoarchive.search.pictures import with_dots
 
@@ -271,10 +271,10 @@ class Archive:
         plot: File | bool | None = None,
     ) -> Matches:
         """The nearest cases to an archived sample or case; with `case`, the id is no sample's."""
-        from cytoarchive.search.nearest import Options, similar
+        from cytoarchive.search.nearest import SearchOptions, similar
 
         search = similar(
-            self._store(), str(id), Options(k, where, population, exact, reasons), case
+            self._store(), str(id), SearchOptions(k, where, population, exact, reasons), case
         )
         return self._plotted(search, population, plot)
 
@@ -324,9 +324,9 @@ class Archive:
     ) -> Evaluation:
         """Hold out each patient, and see whether a search finds a column's own value."""
         from cytoarchive.search.evaluate import evaluate
-        from cytoarchive.search.nearest import Options
+        from cytoarchive.search.nearest import SearchOptions
 
-        options = Options(where=where, population=population, exact=exact)
+        options = SearchOptions(where=where, population=population, exact=exact)
         return evaluate(self._store(), label, options, self._progress)
 
     def diagnoses(self) -> pa.Table:

@@ -94,6 +94,19 @@ class Diagnosis:
     probability: float
 
 
+SkipCause = Literal["other scale", "missing markers"]
+
+
+@dataclass(frozen=True)
+class NotCompared:
+    """Archived cases that a search could not compare with any of its tubes, for one reason."""
+
+    cause: SkipCause
+    reason: str
+    n_cases: int
+    case_ids: list[str]  # at most 200
+
+
 @dataclass(frozen=True)
 class Matches:
     neighbors: list[Neighbor]
@@ -104,6 +117,8 @@ class Matches:
     populations: list[dict[str, Any]] = field(default_factory=list)  # as in `populations`
     calls: list[dict[str, Any]] = field(default_factory=list)  # of each CLASSIF1 classifier
     dots: dict[str, Any] = field(default_factory=dict)  # each tube's events, if they were asked for
+    not_compared: list[NotCompared] = field(default_factory=list)
+    withheld: str | None = None  # why `diagnoses` is empty, although patients voted
     figure: Figure | None = None  # with `plot=True`
 
 
@@ -135,8 +150,8 @@ class HeldOut:
     nearest_case: str
     nearest_label: str
     divergence: float
-    probable_label: str
-    probability: float
+    probable_label: str | None  # None if only one label could vote
+    probability: float | None
     close_match: bool
     average_precision: float | None  # None if no other patient has its label
 
@@ -144,7 +159,8 @@ class HeldOut:
 @dataclass(frozen=True)
 class Evaluation:
     label: str
-    n_cases: int
+    n_cases: int  # that are scored
+    n_left_out: int  # cases that could not have been wrong, or had no other patient to compare with
     accuracy: float  # of the nearest neighbour
     balanced_accuracy: float
     mean_average_precision: float | None

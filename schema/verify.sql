@@ -1,4 +1,5 @@
 -- Rows of the catalog that contradict others: what is at fault, and how.
+-- store/consistency.py fills in the names in braces.
 WITH known AS (SELECT key, 'sample ' || sample_id AS item, sample_id, case_id FROM stored.samples),
 sized AS (SELECT index_id, count(*) AS n FROM stored.members GROUP BY 1)
 
@@ -21,7 +22,7 @@ UNION ALL SELECT item, 'its labels ' || l.name || ' are not counted; `reindex` m
     FROM stored.labels l JOIN known USING (key) ANTI JOIN stored.populations USING (key, name)
 UNION ALL SELECT item, 'it is in no index; `reindex` mends it'
     FROM known JOIN stored.derived USING (key) ANTI JOIN stored.members USING (key)
-    WHERE tube_role = 'specimen' AND n_events >= 20 AND NOT non_finite AND len(markers) > 0
+    WHERE tube_role = 'specimen' AND n_events >= {min_events} AND NOT non_finite AND len(markers) > 0
 UNION ALL SELECT 'index ' || index_id, 'it has members but is missing; `reindex` mends it'
     FROM sized ANTI JOIN stored.indexes USING (index_id)
 UNION ALL SELECT item, 'its neighbours in ' || index_id || ' are incomplete; `reindex` mends it'
@@ -29,5 +30,5 @@ UNION ALL SELECT item, 'its neighbours in ' || index_id || ' are incomplete; `re
         SELECT n.index_id, n.key, count(*) AS listed FROM stored.neighbors n
         SEMI JOIN stored.members m ON m.index_id = n.index_id AND m.key = n.neighbor_key GROUP BY 1, 2
     ) USING (index_id, key)
-    WHERE coalesce(listed, 0) <> least(n - 1, 10)
+    WHERE coalesce(listed, 0) <> least(n - 1, {n_neighbors})
 ORDER BY ALL

@@ -31,6 +31,7 @@ from cytoarchive.methods.numerics.kmeans import LIMIT
 from cytoarchive.preprocess.options import GivenOptions, SampleOptions
 from cytoarchive.preprocess.panels import (
     ValueSizes,
+    describe_transform,
     is_related_panel,
     is_same_panel,
     shared_markers,
@@ -205,8 +206,8 @@ def _mismatch(
     transform = choose_transform(raw, naming, options)
     if transform != panel.transform:
         return (
-            f"its values are {_described(transform)}, but those of the samples with its markers "
-            f"are {_described(panel.transform)}"
+            f"its values are {describe_transform(transform)}, but those of the samples with its "
+            f"markers are {describe_transform(panel.transform)}"
         )
     if transform != "none":
         return None
@@ -214,12 +215,13 @@ def _mismatch(
     events = events[(np.abs(events) < LIMIT).all(axis=1)]
     if len(events) < MIN_EVENTS:
         return None
-    return ValueSizes.of_events(list(naming.compared), events).mismatch(panel.sizes)
-
-
-def _described(transform: Transform) -> str:
-    words = {"none": "transformed already", "mass": "raw ion counts"}
-    return words.get(transform, f"raw ({transform})")
+    ratio = ValueSizes.of_events(list(naming.compared), events).other_scale_ratio(panel.sizes)
+    if ratio is None:
+        return None
+    return (
+        f"its values are about {ratio:.2g} times those of the samples with its markers, which "
+        "were transformed before they were added; transform it in the same way"
+    )
 
 
 def _inheritance_notes(inherited: SampleOptions, given: GivenOptions) -> list[str]:

@@ -27,9 +27,13 @@ def is_same_panel(markers: Sequence[str], other: Sequence[str]) -> bool:
     return len(shared_markers(markers, other)) == len(markers) == len(other)
 
 
+def stains_of(markers: Sequence[str]) -> list[str]:
+    """Return the markers that are not scatter."""
+    return [marker for marker in markers if marker not in SCATTER]
+
+
 def count_stains(markers: Sequence[str]) -> int:
-    """Count the markers that are not scatter."""
-    return len(set(markers) - set(SCATTER))
+    return len(stains_of(markers))
 
 
 def is_related_panel(markers: Sequence[str], other: Sequence[str]) -> bool:
@@ -43,9 +47,15 @@ def marker_positions(markers: Sequence[str], panel: Sequence[str]) -> list[int]:
     return [lowered.index(marker.lower()) for marker in markers]
 
 
+def describe_transform(transform: str) -> str:
+    """Say what kind of values get this transform, to complete "the values are ..."."""
+    words = {"none": "transformed already", "mass": "raw ion counts"}
+    return words.get(transform, f"raw ({transform})")
+
+
 @dataclass(frozen=True)
 class ValueSizes:
-    """How large each marker's values are. Of transformed values, nothing else tells the scale."""
+    """How large each marker's values are. For transformed values, only this shows the scale."""
 
     markers: tuple[str, ...]
     magnitude: NDArray  # the mean distance from zero
@@ -67,8 +77,8 @@ class ValueSizes:
         points = WeightedPoints(events, np.full(len(events), 1 / len(events)))
         return cls(tuple(markers), points.magnitude(), np.sqrt(points.variance()))
 
-    def mismatch(self, archived: "ValueSizes") -> str | None:
-        """Say why these values are on another scale than the archived ones, if they are."""
+    def other_scale_ratio(self, archived: "ValueSizes") -> float | None:
+        """Return the size of these values over the archived ones', or None on the same scale."""
         common = shared_markers(self.markers, archived.markers)
         here = marker_positions(common, self.markers)
         there = marker_positions(common, archived.markers)
@@ -76,9 +86,4 @@ class ValueSizes:
         spread = np.median(self.spread[here] / archived.spread[there])
         larger = min(size, spread) > OTHER_SCALE_RATIO or spread > OTHER_SPREAD_RATIO
         smaller = max(size, spread) < 1 / OTHER_SCALE_RATIO
-        if not (larger or smaller):
-            return None
-        return (
-            f"its values are about {size:.2g} times those of the samples with its markers, which "
-            "were added on their final scale; transform it as they were"
-        )
+        return float(size) if larger or smaller else None

@@ -8,7 +8,7 @@ from cytoarchive.reports.document import Document, Section
 from cytoarchive.reports.light_chains import light_chain_rows
 from cytoarchive.reports.matches import likely_diagnoses, neighbor_reasons
 from cytoarchive.results import Matches
-from cytoarchive.search.nearest import Options, similar
+from cytoarchive.search.nearest import SearchOptions, similar
 from cytoarchive.store.reporting import ReportedTube, tubes_of_case
 from cytoarchive.store.store import Store
 
@@ -29,7 +29,7 @@ def complete_case_report(
     tables = [*document.sections[N_OPENING_SECTIONS:], _light_chain_section(store, case_id, tubes)]
     warnings = []
     if neighbors:
-        options = Options(where=document.state["selection"])
+        options = SearchOptions(where=document.state["selection"])
         try:
             matches = similar(store, case_id, options, case=True).matches
         except InputError as error:  # A case without indexed events still gets its report.

@@ -1,4 +1,4 @@
-"""How much instrument, site and date drive the neighbours."""
+"""Measure how much instrument, site and date determine the nearest neighbours."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ from cytoarchive.store.query import columns, rows
 from cytoarchive.store.sql import SCHEMA, quoted
 from cytoarchive.store.store import Store
 
-SUSPECTS = re.compile(
+# The columns that often name a batch. The diagnosis is among them for comparison.
+DEFAULT_COLUMNS = re.compile(
     r"fcs_instrument|fcs_serial|fcs_date|collected|diagnosis|(\w+[_ ])?"
     r"(site|hospital|lab|laboratory|cent(re|er)|institution|instrument|cytometer|batch|lot|operator)",
     re.IGNORECASE,
@@ -18,13 +19,18 @@ SUSPECTS = re.compile(
 
 
 def batch_effects(store: Store, names: Sequence[str], population: str) -> list[dict[str, Any]]:
-    """Without names: the usual suspects that vary, with the diagnosis for comparison."""
-    kinds = columns(store, "cohort")
-    asked = [one_of("column", name, kinds) for name in names]
-    template, effects = (SCHEMA / "batch_effect.sql").read_text(encoding="utf-8"), []
-    for name in asked or filter(SUSPECTS.fullmatch, kinds):
-        query = template.format(batch=batch_of(name, kinds[name]), column=quoted(name))
+    """Return a row for each named column, the strongest effect first.
+
+    Without names, use the default columns that have more than one value.
+    """
+    types = columns(store, "cohort")
+    named = [one_of("column", name, types) for name in names]
+    template = (SCHEMA / "batch_effect.sql").read_text(encoding="utf-8")
+    effects = []
+    for name in named or filter(DEFAULT_COLUMNS.fullmatch, types):
+        query = template.format(batch=batch_of(name, types[name]), column=quoted(name))
         with rows(store, query, {"population": population}) as (headers, found):
             effect: dict[str, Any] = {"column": name} | dict(zip(headers, next(found), strict=True))
-        effects += [effect] if asked or effect["n_values"] > 1 else []
+        if named or effect["n_values"] > 1:
+            effects.append(effect)
     return sorted(effects, key=lambda effect: -(effect["strength"] or 0))

@@ -1,188 +1,195 @@
 """Find the samples that have a population of some phenotype, counting every event."""
 
 from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
-import duckdb
-
-from cytoarchive.errors import InputError, StoreError, listed
+from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.cytometry.phenotype import Term, parse_phenotype
 from cytoarchive.methods.cytometry.transforms import Scale
 from cytoarchive.results import Found, Hit
-from cytoarchive.search.library import Library, Shelf, library_of, retried
-from cytoarchive.search.thresholds import (
-    Overrides,
-    load_overrides,
-    parse_overrides,
-    thresholds,
+from cytoarchive.search.notes import counted
+from cytoarchive.search.samples import (
+    IndexedPanel,
+    IndexedSamples,
+    load_samples,
+    retry_after_change,
 )
-from cytoarchive.store.catalog import memory
-from cytoarchive.store.sql import column, literal, quoted, sql_list
+from cytoarchive.search.thresholds import TypedThresholds, parse_thresholds, thresholds
+from cytoarchive.store.phenotypes import (
+    Conditions,
+    EventColumn,
+    NamedColumns,
+    PopulationColumn,
+    channel_names,
+    count_events,
+    counted_populations,
+    named_columns,
+)
+from cytoarchive.store.sql import literal, quoted
 from cytoarchive.store.store import Store
+from cytoarchive.store.thresholds import UserThresholds
 
 ALL_EVENTS = "all events"
-FILES_AT_A_TIME = 2000
-Column = tuple[str, str, float | None, str | None]  # its name, scale, top and marker
 
 
 @dataclass(frozen=True)
 class Phenotype:
+    """What `find` looks for, and in which samples."""
+
     text: str
     of: str | None = None  # the denominator: another phenotype, or a population
     min_percent: float = 1
     where: str | None = None
-    thresholds: Mapping[str, float | str | None] | None = None
+    thresholds: TypedThresholds | None = None  # for this search only
     case_id: str | None = None
 
 
-@retried
-def find(store: Store, wanted: Phenotype) -> Found:
-    if not 0 <= wanted.min_percent <= 100:
-        raise InputError("the least percentage must be from 0 to 100")
-    library = library_of(store)
-    markers = sorted({m for shelf in library.shelves for m in shelf.index.scope.markers})
-    names, populations, overrides = library.kept("names", lambda: _names(store, markers))
-    terms = parse_phenotype(wanted.text, names, populations)
-    parent = parse_phenotype(wanted.of, names, populations) if wanted.of else []
-    asked = frozenset(term.name.lower() for term in terms + parent)
-    files, columns = library.kept(asked, lambda: _columns(store, asked))
-    for (marker, level), value in parse_overrides(wanted.thresholds or {}, markers).items():
-        overrides = {n: v for n, v in overrides.items() if n[:2] != (marker.lower(), level)}
-        overrides |= {} if value is None else {(marker.lower(), level, None): value}
-    meeting, gates, lacking = library.meeting(store, wanted.where), {}, {}
-    if wanted.case_id is not None:
-        meeting &= library.cases.having(wanted.case_id)
-    guessed: set[str] = set()
-    written: dict[object, tuple[str, str]] = {}
-    for shelf in library.shelves:
-        for row in shelf.rows[meeting[shelf.rows]].tolist():
-            own = columns.get(library.keys[row], {})
-            if absent := [t.name for t in terms + parent if t.name.lower() not in own]:
-                lacking[row] = absent
-                continue
-            if (kind := (shelf, *sorted(own.items()))) not in written:
-                gate = Gate(library, shelf, own, overrides, guessed)
-                written[kind] = gate.condition(terms), gate.condition(parent)
-            gates[row] = written[kind]
-    paths = {row: (store.folder / files[library.keys[row]]).as_posix() for row in gates}
-    found = _found(library, wanted, gates, _counts(paths, gates), lacking)
-    if guessed:
-        found.warnings.append(
-            f"{listed(sorted(guessed))}: no valley tells negative from positive, so the threshold "
-            "is a guess; check it on a plot, and set it with `thresholds`"
+@retry_after_change
+def find(store: Store, phenotype: Phenotype) -> Found:
+    if not 0 <= phenotype.min_percent <= 100:
+        raise InputError("the minimum percentage must be from 0 to 100")
+    samples = load_samples(store)
+    markers = sorted({marker for panel in samples.panels for marker in panel.markers})
+    channels, populations = samples.cached("names", lambda: _read_names(store))
+    terms = parse_phenotype(phenotype.text, markers + channels, populations)
+    of = parse_phenotype(phenotype.of, markers + channels, populations) if phenotype.of else []
+    names = frozenset(term.name.lower() for term in terms + of)
+    named = samples.cached(("columns", names), lambda: _read_columns(store, names))
+    writer = _ConditionWriter(samples, terms, of, _thresholds_in_force(samples, phenotype, markers))
+    selected = samples.where(store, phenotype.where)
+    if phenotype.case_id is not None:
+        selected &= samples.cases.equal_to(phenotype.case_id)
+
+    conditions: dict[int, Conditions] = {}
+    missing_names: dict[int, list[str]] = {}
+    for panel in samples.panels:
+        for row in panel.rows[selected[panel.rows]].tolist():
+            columns = named.columns.get(samples.keys[row], {})
+            if missing := [term.name for term in terms + of if term.name.lower() not in columns]:
+                missing_names[row] = missing
+            else:
+                conditions[row] = writer.conditions(panel, columns)
+    files = {row: named.events_files[samples.keys[row]] for row in conditions}
+    counts = count_events(store.folder, {files[row]: pair for row, pair in conditions.items()})
+
+    hits: list[Hit] = []
+    below: list[Hit] = []
+    for row, pair in conditions.items():
+        count, total = counts[files[row]]
+        hit = _hit(samples, row, phenotype, count=count, total=total, gate=pair.phenotype)
+        # With a minimum of 0, a sample without such events is listed too, with its status `below`.
+        (hits if hit.status == "found" or not phenotype.min_percent else below).append(hit)
+    not_measured = [_hit(samples, row, phenotype) for row in missing_names]
+    for group in (hits, below, not_measured):
+        group.sort(key=lambda hit: (-(hit.percent or 0), hit.sample_id))
+
+    warnings = []
+    if not_measured:
+        warnings.append(_not_measured_note(not_measured, hits + below, missing_names))
+    if writer.guessed_markers:
+        warnings.append(
+            f"{listed(sorted(writer.guessed_markers))}: no valley in the histogram separates "
+            "negative from positive, so the threshold is a guess; check it on a plot, and set it "
+            "with `thresholds`"
         )
-    return found
+    return Found(hits, below, not_measured, warnings)
 
 
-@dataclass(frozen=True)
-class Gate:
-    """Writes a phenotype as SQL on the events of alike samples."""
+@dataclass
+class _ConditionWriter:
+    """Writes a phenotype and its denominator as SQL, once for all samples with the same columns."""
 
-    library: Library
-    shelf: Shelf
-    columns: Mapping[str, Column]
-    overrides: Overrides
-    guessed: set[str]  # gathers the markers whose thresholds are
+    samples: IndexedSamples
+    terms: list[Term]
+    denominator_terms: list[Term]
+    user_thresholds: UserThresholds
+    guessed_markers: set[str] = field(default_factory=set)  # whose thresholds so far were guesses
+    _written: dict[object, Conditions] = field(default_factory=dict)
 
-    def condition(self, terms: list[Term]) -> str:
-        return " AND ".join(map(self._term, terms)) or "true"
+    def conditions(self, panel: IndexedPanel, columns: Mapping[str, EventColumn]) -> Conditions:
+        def sql(terms: list[Term]) -> str:
+            parts = (self._term(term, panel, columns[term.name.lower()]) for term in terms)
+            return " AND ".join(parts) or "true"
 
-    def _term(self, term: Term) -> str:
-        name, function, top, marker = self.columns[term.name.lower()]
-        if function == "population":
-            inside = f"{quoted(name)} = {literal(marker)}" if marker else quoted(name)
-            return f"({inside}) IS {'NOT ' * (term.level == '-')}TRUE"
+        key = panel, frozenset(columns.items())
+        if key not in self._written:
+            self._written[key] = Conditions(sql(self.terms), sql(self.denominator_terms))
+        return self._written[key]
+
+    def _term(self, term: Term, panel: IndexedPanel, column: EventColumn) -> str:
+        name = quoted(column.name)
+        if isinstance(column, PopulationColumn):
+            inside = f"{name} = {literal(column.member_class)}" if column.member_class else name
+            return f"({inside}) IS NOT TRUE" if term.level == "-" else f"({inside}) IS TRUE"
         bounds = term.bounds
         if term.level:
-            if not marker:
-                raise InputError(f"{name} has no thresholds; give a bound, such as {name}>100")
-            scale = Scale(function, top or 1)  # type: ignore[arg-type]
-            levels = thresholds(self.library, self.shelf, marker, scale, self.overrides).levels
-            self.guessed.update([marker] * levels.guessed)
-            bounds = levels.bounds(term.level, marker)
-        return " AND ".join(f"{quoted(name)} {sign} {value!r}" for sign, value in bounds)
+            if not column.marker:
+                raise InputError(
+                    f"{column.name} has no thresholds; give a bound, such as {column.name}>100"
+                )
+            scale = Scale(column.scale, column.top or 1)  # type: ignore[arg-type]
+            found = thresholds(self.samples, panel, column.marker, scale, self.user_thresholds)
+            if found.levels.guessed:
+                self.guessed_markers.add(column.marker)
+            bounds = found.levels.bounds(term.level, column.marker)
+        return " AND ".join(f"{name} {sign} {value!r}" for sign, value in bounds)
 
 
-def _names(store: Store, markers: list[str]) -> tuple[list[str], list[str], Overrides]:
-    """What a phenotype may name: markers and channels, and populations."""
+def _read_names(store: Store) -> tuple[list[str], list[str]]:
     with store.reading() as db:
-        channels = column(db, "SELECT DISTINCT name FROM stored.channels ORDER BY 1")
-        populations = column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY 1")
-        return markers + channels, populations, load_overrides(db)
+        return channel_names(db), counted_populations(db)
 
 
-def _columns(
-    store: Store, names: frozenset[str]
-) -> tuple[dict[str, str], dict[str, dict[str, Column]]]:
-    """Each sample's file, and its columns for those of the names that it has."""
-    wanted = sql_list(sorted(names))
-    query = f"""
-        SELECT key, lower(name), name, scale, top, compared_as FROM stored.channels
-        WHERE lower(name) IN {wanted}
-        UNION ALL SELECT key, lower(compared_as), name, scale, top, compared_as FROM stored.channels
-        WHERE lower(compared_as) IN {wanted}
-        UNION ALL SELECT key, lower(population), name, 'population', NULL, class
-        FROM stored.populations WHERE lower(population) IN {wanted}
-    """
+def _read_columns(store: Store, names: frozenset[str]) -> NamedColumns:
     with store.reading() as db:
-        rows = db.execute(query).fetchall()
-        files = dict(db.execute("SELECT key, events_file FROM stored.derived").fetchall())
-    columns: dict[str, dict[str, Any]] = {}
-    for key, called, *own in rows:
-        columns.setdefault(key, {})[called] = tuple(own)
-    return files, columns
+        return named_columns(db, names)
 
 
-def _counts(paths: dict[int, str], gates: dict[int, tuple[str, str]]) -> dict[int, tuple[int, int]]:
-    alike: dict[tuple[str, str], list[int]] = {}
-    for row, gate in gates.items():
-        alike.setdefault(gate, []).append(row)
-    counts: dict[int, tuple[int, int]] = {}
-    with closing(memory()) as db:
-        for (condition, parent), rows in alike.items():
-            for start in range(0, len(rows), FILES_AT_A_TIME):
-                some = rows[start : start + FILES_AT_A_TIME]
-                files = ", ".join(literal(paths[row]) for row in some)
-                query = f"""SELECT file_index, count(*) FILTER ({condition} AND {parent}),
-                    count(*) FILTER ({parent})
-                    FROM read_parquet([{files}], hive_partitioning = false) GROUP BY 1"""
-                try:
-                    counts |= {some[i]: (n, total) for i, n, total in db.execute(query).fetchall()}
-                except duckdb.Error as error:
-                    raise StoreError(f"{str(error).splitlines()[0]}; run `verify`") from None
-    return counts
+def _thresholds_in_force(
+    samples: IndexedSamples, phenotype: Phenotype, markers: list[str]
+) -> UserThresholds:
+    """Return the stored thresholds, with those of this search replacing them in every panel."""
+    in_force = samples.user_thresholds
+    for (marker, level), value in parse_thresholds(phenotype.thresholds or {}, markers).items():
+        replaced = marker.lower(), level
+        in_force = {key: stored for key, stored in in_force.items() if key[:2] != replaced}
+        if value is not None:
+            in_force[marker.lower(), level, None] = value
+    return in_force
 
 
-def _found(
-    library: Library,
-    wanted: Phenotype,
-    gates: dict[int, tuple[str, str]],
-    counts: dict[int, tuple[int, int]],
-    lacking: dict[int, list[str]],
-) -> Found:
-    def hit(row: int, status: str, count: int | None, total: int | None, gate: str | None) -> Hit:
-        percent = 100 * count / total if count is not None and total else None
-        ids = library.cases[row] or "", library.sample_ids[row], library.typed[row]
-        return Hit(*ids, percent, count, wanted.of or ALL_EVENTS, total, status, gate)
+def _hit(
+    samples: IndexedSamples,
+    row: int,
+    phenotype: Phenotype,
+    *,
+    count: int | None = None,
+    total: int | None = None,
+    gate: str | None = None,
+) -> Hit:
+    percent, status = None, "not measured"
+    if count is not None and total is not None:
+        percent = 100 * count / total if total else None
+        status = "found" if count and 100 * count >= phenotype.min_percent * total else "below"
+    return Hit(
+        case_id=samples.case_id(row),
+        sample_id=samples.sample_ids[row],
+        diagnosis=samples.typed_diagnoses[row],
+        percent=percent,
+        count=count,
+        denominator=phenotype.of or ALL_EVENTS,
+        denominator_count=total,
+        status=status,
+        gate=gate,
+    )
 
-    hits, below = list[Hit](), list[Hit]()
-    for row, (n, total) in counts.items():
-        enough = 100 * n >= wanted.min_percent * total and (n > 0 or not wanted.min_percent)
-        (hits if enough else below).append(
-            hit(row, "found" if enough and n else "below", n, total, gates[row][0])
-        )
-    for some in (hits, below):
-        some.sort(key=lambda own: (-(own.percent or 0), own.sample_id))
-    absent = [hit(row, "not measured", None, None, None) for row in lacking]
-    absent.sort(key=lambda own: own.sample_id)
-    warnings = []
-    if absent:
-        names = listed(dict.fromkeys(name for own in lacking.values() for name in own))
-        unseen = {own.case_id for own in absent} - {own.case_id for own in hits + below}
-        warnings.append(
-            f"not measured, for lack of {names}: {listed(own.sample_id for own in absent)}; "
-            f"{len(unseen):,} cases have no tube with all that is asked for"
-        )
-    return Found(hits, below, absent, warnings)
+
+def _not_measured_note(
+    not_measured: list[Hit], measured: list[Hit], missing_names: dict[int, list[str]]
+) -> str:
+    names = listed(dict.fromkeys(name for missing in missing_names.values() for name in missing))
+    n_cases = len({hit.case_id for hit in not_measured} - {hit.case_id for hit in measured})
+    return (
+        f"not measured, for lack of {names}: {listed(hit.sample_id for hit in not_measured)}; "
+        f"{counted(n_cases, 'case has', 'cases have')} no tube with everything that is asked for"
+    )

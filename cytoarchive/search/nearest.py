@@ -1,176 +1,223 @@
-"""The nearest archived cases to new files (`lookup`) or to a sample or case (`similar`)."""
+"""Find the nearest archived cases to new files (`lookup`), or to a sample or case (`similar`)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed, unknown
-from cytoarchive.formats.dataset import DataSet
-from cytoarchive.methods.fine.density import FEW_EVENTS
-from cytoarchive.results import NO_CLOSE_MATCH, Diagnosis, Matches, Neighbor, Tube
-from cytoarchive.search.arrival import Handling, probe_files
-from cytoarchive.search.comparison import Comparison
-from cytoarchive.search.library import Library, library_of, retried
-from cytoarchive.search.probe import Probe, probe_sample
-from cytoarchive.search.ranking import Ranking
+from cytoarchive.results import Diagnosis, Matches, Neighbor, Tube
+from cytoarchive.search import notes
+from cytoarchive.search.distances import TubeDistances
+from cytoarchive.search.ranking import Ranking, rank
 from cytoarchive.search.reasons import reasons
-from cytoarchive.search.thresholds import ruler_levels
-from cytoarchive.search.verdict import Jury, Verdict
+from cytoarchive.search.samples import IndexedSamples, load_samples, retry_after_change
+from cytoarchive.search.thresholds import scaled_levels
+from cytoarchive.search.tubes import SearchedTube, archived_tube
+from cytoarchive.search.voting import Vote, vote
 from cytoarchive.store.indexes import ALL
-from cytoarchive.store.sql import column
+from cytoarchive.store.search import all_case_ids, ids_with_events
 from cytoarchive.store.store import Store
 
-LEAST_PROBABLE = 0.001
-MOST_EXPLAINED = 50  # neighbours
+if TYPE_CHECKING:
+    from cytoarchive.formats.dataset import DataSet
+    from cytoarchive.search.new_files import FileOptions
+
+MIN_PROBABILITY = 0.001  # of a diagnosis that is listed
+MAX_EXPLAINED = 50  # neighbours that get reasons
 
 
 @dataclass(frozen=True)
-class Options:
+class SearchOptions:
     k: int = 10
     where: str | None = None
     population: str = ALL
     exact: bool = False
     reasons: bool = True
 
+    def __post_init__(self) -> None:
+        if self.k < 1:
+            raise InputError("k must be at least 1")
+
 
 @dataclass(frozen=True)
 class Search:
-    """A result, with what is needed to plot it."""
+    """A search's result, with the searched tubes, which plots need."""
 
     matches: Matches
-    probes: list[Probe]
+    tubes: list[SearchedTube]
 
 
-@retried
+@retry_after_change
 def lookup(
-    store: Store, tubes: Sequence[Path | DataSet], handling: Handling, options: Options
-) -> Search:
-    library = library_of(store, options.population)
-    probes, warnings, calls = probe_files(store, library, tubes, handling)
-    matches = _matches(store, library, probes, options, warnings, list_own=True)
-    return Search(replace(matches, calls=calls), probes)
-
-
-@retried
-def similar(store: Store, id: str, options: Options, case: bool = False) -> Search:
-    """`id` is a sample's, unless there is none such or it is said to be a `case`."""
-    library = library_of(store, options.population)
-    rows = [] if case else np.flatnonzero(library.sample_ids == id).tolist()
-    if not (rows := rows or np.flatnonzero(library.cases.having(id)).tolist()):
-        raise _not_indexed(store, id)
-    probes = [probe_sample(library, r) for r in sorted(rows, key=library.sample_ids.__getitem__)]
-    return Search(_matches(store, library, probes, options, [], list_own=False), probes)
-
-
-def _not_indexed(store: Store, id: str) -> InputError:
-    with store.reading() as db:
-        having = column(db, "SELECT unnest([sample_id, case_id]) FROM stored.samples")
-        cases = column(db, "SELECT case_id FROM stored.cases")
-    if id in having:
-        return InputError(f"{id} is in no index: it is a control, or has too few such events")
-    if id in cases:
-        return InputError(f"case {id} has no events")
-    return unknown("sample or case", id, sorted({*having, *cases}))
-
-
-def _matches(
     store: Store,
-    library: Library,
-    probes: list[Probe],
-    options: Options,
-    warnings: list[str],
-    list_own: bool,
+    sources: Sequence["Path | DataSet"],
+    file_options: "FileOptions",
+    options: SearchOptions,
+) -> Search:
+    """Search with the tubes of one case, given as files or arrays. Nothing is stored."""
+    from cytoarchive.search.new_files import read_files
+
+    samples = load_samples(store, options.population)
+    files = read_files(store, samples, sources, file_options)
+    matches = _search(store, samples, files.tubes, options, list_copies=True)
+    matches = replace(
+        matches,
+        warnings=files.warnings + matches.warnings,
+        populations=files.populations,
+        calls=files.calls,
+    )
+    return Search(matches, files.tubes)
+
+
+@retry_after_change
+def similar(store: Store, id: str, options: SearchOptions, case: bool = False) -> Search:
+    """Search with the sample that has this id or, if there is none, with the case that has it.
+
+    case: treat `id` as a case id, even if a sample has the same id.
+    """
+    samples = load_samples(store, options.population)
+    rows = [] if case else np.flatnonzero(samples.sample_ids == id).tolist()
+    rows = rows or np.flatnonzero(samples.cases.equal_to(id)).tolist()
+    if not rows:
+        raise _not_indexed(store, id, samples.population)
+    rows.sort(key=lambda row: samples.sample_ids[row])
+    tubes = [archived_tube(samples, row) for row in rows]
+    return Search(_search(store, samples, tubes, options, list_copies=False), tubes)
+
+
+def _search(
+    store: Store,
+    samples: IndexedSamples,
+    tubes: list[SearchedTube],
+    options: SearchOptions,
+    *,
+    list_copies: bool,
 ) -> Matches:
-    if options.k < 1:
-        raise InputError("k must be at least 1")
-    own = np.logical_or.reduce([library.keys == probe.key for probe in probes])
-    patients, meeting = library.patients.codes[own], library.meeting(store, options.where)
-    if own.any() and list_own:
-        ids = listed(sorted(library.sample_ids[own]))
+    """Rank, vote and explain. `list_copies` also lists the tubes' archived copies as neighbours."""
+    selected = samples.where(store, options.where)
+    is_copy = np.logical_or.reduce([samples.keys == tube.key for tube in tubes])
+    patients = samples.patients.codes[is_copy]
+    searched = is_copy
+    if len(tubes) > 1:  # Whole cases are ranked, so a copy's other tubes go with it.
+        searched = samples.cases.occurring_in(is_copy)[samples.cases.codes]
+    candidates = selected & ~searched
+
+    ranking = rank(samples, tubes, candidates)
+    rankings = [ranking]
+    warnings = []
+    if list_copies and is_copy.any():
+        rankings.insert(0, rank(samples, tubes, selected & searched))
+        ids = listed(sorted(samples.sample_ids[is_copy]))
         warnings.append(f"already in the archive as {ids}, which does not vote")
-    compared = [Comparison(library, p, meeting if list_own else meeting & ~own) for p in probes]
-    warnings += [note for tube in compared for note in _notes(library, tube, options)]
-    ranking = Ranking(library, [tube for tube in compared if tube.groups], len(probes) > 1)
-    entries, values = ranking.nearest(options.k, np.ones(len(ranking.rows), bool), options.exact)
-    neighbors = []
-    for rank, (entry, value) in enumerate(zip(entries, values.tolist(), strict=True), 1):
-        row, explained = ranking.rows[entry], options.reasons and rank <= MOST_EXPLAINED
-        tubes = [
-            _tube(store, library, tube, at, explained)
-            for tube, at in zip(ranking.tubes, ranking.at[:, entry], strict=True)
-            if at >= 0
-        ]
-        place = rank, library.sample_ids[row], library.cases[row] or ""
-        related = bool(own[row]), bool(library.patients.codes[row] in patients)
-        neighbors.append(
-            Neighbor(*place, library.typed[row], value, *related, library.diagnoses[row], tubes)
+    neighbors = _neighbors(store, rankings, options, searched=searched, patients=patients)
+    result = vote(
+        ranking, samples.diagnoses, selected=selected, patients=patients, exact=options.exact
+    )
+
+    for distances in ranking.tubes:
+        warnings += notes.tube_notes(samples, distances, filtered=options.where is not None)
+    not_compared = notes.cases_not_compared(ranking, candidates)
+    warnings += map(notes.not_compared_note, not_compared)
+    n_tubes = len(ranking.compared_tubes)
+    if incomplete := [n.case_id for n in neighbors if len(n.tubes) < n_tubes and not n.archived]:
+        warnings.append(
+            f"{listed(incomplete)}: a tube is missing; its divergence is taken from similar cases"
         )
-    if lacking := [n.case_id for n in neighbors if len(n.tubes) < len(ranking.tubes)]:
-        warnings.append(f"{listed(lacking)}: a tube is missing, and like cases stand in for it")
-    verdict = Jury(library, library.diagnoses, meeting, options.exact).verdict(ranking, patients)
-    warnings += _doubts(verdict)
+    withheld = notes.reason_to_withhold(result, samples.diagnoses.names)
+    if withheld:
+        warnings.append(withheld)
+    elif result.close is None and result.n_labels:
+        warnings.append(
+            "too few patients vote to tell whether any is close, or to trust the probabilities"
+        )
     return Matches(
-        neighbors,
-        _diagnoses(library, verdict),
-        warnings,
-        verdict.close,
-        [[*tube.groups[0].markers] if tube.groups else [] for tube in compared],
-        [row for probe in probes for row in probe.populations],
+        neighbors=neighbors,
+        diagnoses=[] if withheld else _diagnoses(result, samples.diagnoses.names),
+        warnings=warnings,
+        close_match=result.close,
+        markers=[list(tube.parts[0].markers) if tube.parts else [] for tube in ranking.tubes],
+        not_compared=not_compared,
+        withheld=withheld,
     )
 
 
-def _tube(store: Store, library: Library, tube: Comparison, at: int, explained: bool) -> Tube:
-    row, group = tube.rows[at], tube.groups[tube.group_at[at]]
-    divergence, why = float(tube.exact(np.array([at]))[0]), None
-    if explained:
-        ours, theirs = group.density.sketch.held_out, group.ruler.density(int(row)).sketch.held_out
-        levels = ruler_levels(store, group.ruler)
-        why = reasons(ours, theirs, group.markers, group.ruler.space, levels)
-    gap = tube.gaps[tube.group_at[at]]
-    return Tube(tube.probe.name, library.sample_ids[row], [*group.markers], divergence, gap, why)
-
-
-def _notes(library: Library, tube: Comparison, options: Options) -> list[str]:
-    if not tube.groups:
-        condition = " and meets the condition" if options.where else ""
-        having = "its markers" + f" and {library.population}" * (library.population != ALL)
-        return [f"{tube.probe.name}: no other sample has {having}{condition}"]
-    notes, widest = [], tube.groups[0].markers
-    if len(widest) < len(tube.probe.markers):
-        notes.append(f"no other sample has its panel; it is compared on {', '.join(widest)}")
-    elif lacking := [m for m in tube.groups[0].ruler.lead.index.scope.markers if m not in widest]:
-        notes.append(f"it lacks {', '.join(lacking)}; it is compared on {', '.join(widest)}")
-    if tube.probe.sketch.n_events < FEW_EVENTS:
-        notes.append(f"with under {2 * FEW_EVENTS} events, its neighbours are uncertain")
-    if library.batch_column and not tube.probe.batch:
-        notes.append(f"it has no {library.batch_column}, and is not corrected for it")
-    for n, group in enumerate(tube.groups[1:], 1):
-        notes.append(
-            f"{np.count_nonzero(tube.group_at == n):,} samples of other panels are compared on "
-            f"{', '.join(group.markers)}, and {tube.gaps[n]:.2g} is added for the other markers"
+def _neighbors(
+    store: Store,
+    rankings: list[Ranking],
+    options: SearchOptions,
+    *,
+    searched: NDArray,
+    patients: NDArray,
+) -> list[Neighbor]:
+    """Return the k nearest entries of the rankings together."""
+    samples = rankings[0].samples
+    found = []
+    for ranking in rankings:
+        rows, divergences = ranking.nearest(options.k, exact=options.exact)
+        for row, divergence in zip(rows.tolist(), divergences.tolist(), strict=True):
+            found.append((ranking, row, divergence))
+    found.sort(key=lambda entry: entry[2])
+    neighbors = []
+    for position, (ranking, row, divergence) in enumerate(found[: options.k], 1):
+        explain = options.reasons and position <= MAX_EXPLAINED
+        neighbors.append(
+            Neighbor(
+                rank=position,
+                sample_id=samples.sample_ids[row],
+                case_id=samples.case_id(row),
+                diagnosis=samples.typed_diagnoses[row],
+                divergence=divergence,
+                archived=bool(searched[row]),
+                same_patient=bool(samples.patients.codes[row] in patients),
+                counts_as=samples.diagnoses[row],
+                tubes=[
+                    _compared_tube(store, distances, matched_row, explain=explain)
+                    for distances, matched_row in ranking.matched_tubes(row)
+                ],
+            )
         )
-    if library.batch_column and (unknown := np.count_nonzero(library.batches.codes[tube.rows] < 0)):
-        notes.append(f"{unknown:,} samples have no {library.batch_column}, and are not corrected")
-    return [f"{tube.probe.name}: {note}" for note in notes]
+    return neighbors
 
 
-def _doubts(verdict: Verdict) -> list[str]:
-    withheld = "so no diagnosis is proposed"
-    if verdict.outshone:
-        return [f"its nearest cases have no diagnosis, and those with one are far off, {withheld}"]
-    if verdict.close is False:
-        times = f"{verdict.isolation:.1f} times as far as its like are from each other"
-        return [f"{NO_CLOSE_MATCH}: the nearest patient is {times}, {withheld}"]
-    if verdict.close is None and len(verdict.probabilities):
-        return ["too few patients vote to tell whether any is close, or to trust the probabilities"]
-    return []
+def _compared_tube(store: Store, distances: TubeDistances, row: int, *, explain: bool) -> Tube:
+    number = distances.part_of[row]
+    part = distances.parts[number]
+    explanation = None
+    if explain:
+        explanation = reasons(
+            searched=part.density.sketch.held_out,
+            neighbor=part.space.density(row).sketch.held_out,
+            markers=part.markers,
+            space=part.space.space,
+            levels=scaled_levels(store, part.space),
+        )
+    return Tube(
+        searched=distances.tube.name,
+        sample_id=part.space.samples.sample_ids[row],
+        markers=list(part.markers),
+        divergence=float(distances.exact(np.array([row]))[0]),
+        added=distances.added[number],
+        reasons=explanation,
+    )
 
 
-def _diagnoses(library: Library, verdict: Verdict) -> list[Diagnosis]:
-    if verdict.outshone or verdict.close is False:
-        return []
-    shares = verdict.probabilities * (verdict.probabilities >= LEAST_PROBABLE)
+def _diagnoses(result: Vote, names: list[str]) -> list[Diagnosis]:
+    """Return the diagnoses that are probable enough to list, the most probable first."""
+    shares = np.where(result.probabilities >= MIN_PROBABILITY, result.probabilities, 0)
     order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
-    return [Diagnosis(library.diagnoses.names[i], float(shares[i] / shares.sum())) for i in order]
+    return [Diagnosis(names[i], float(shares[i] / shares.sum())) for i in order]
+
+
+def _not_indexed(store: Store, id: str, population: str) -> InputError:
+    with store.reading() as db:
+        with_events, case_ids = ids_with_events(db), all_case_ids(db)
+    if id in with_events:
+        events = "events" if population == ALL else f"events in {population}"
+        return InputError(f"{id} is in no index: it is a control, or has too few {events}")
+    if id in case_ids:
+        return InputError(f"case {id} has no events")
+    return unknown("sample or case", id, sorted({*with_events, *case_ids}))

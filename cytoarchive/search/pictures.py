@@ -1,50 +1,50 @@
-"""What plots of a search need: each tube's dots, and its place on the map."""
+"""Prepare the plots of a search: each tube's dots, and its place on the map."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cytoarchive.errors import InputError, one_of
 from cytoarchive.methods.fine.embedding import Map
 from cytoarchive.plots.dots import Dots
+from cytoarchive.preprocess.panels import is_same_panel
 from cytoarchive.results import NO_CLOSE_MATCH, Figure
-from cytoarchive.search.arrival import Handling
+from cytoarchive.search.distances import MarkerDistances
 from cytoarchive.search.dots import dots_of_sample, dots_of_tube
-from cytoarchive.search.group import Group
-from cytoarchive.search.library import Library, library_of
-from cytoarchive.search.nearest import Options, Search, lookup
-from cytoarchive.search.probe import Probe
-from cytoarchive.store.query import columns, rows, selected
+from cytoarchive.search.matching import MarkerSet
+from cytoarchive.search.nearest import Search, SearchOptions, lookup
+from cytoarchive.search.new_files import FileOptions
+from cytoarchive.search.samples import IndexedSamples, load_samples
+from cytoarchive.search.tubes import SearchedTube
+from cytoarchive.store import query
 from cytoarchive.store.sql import literal, quoted
 from cytoarchive.store.store import Store
 
-PLOTTED = 5  # neighbours
+N_PLOTTED = 5  # neighbours
 Point = dict[str, Any]
 
 
-def dots_of_probe(store: Store, probe: Probe, population: str) -> Dots:
-    if probe.tube and probe.linear is not None:
-        return dots_of_tube(probe.tube, probe.linear)
-    return dots_of_sample(store, probe.name, population)
-
-
 def with_dots(store: Store, search: Search, population: str) -> Search:
-    dots = {probe.name: dots_of_probe(store, probe, population).plain() for probe in search.probes}
+    """Add each searched tube's events to the result, for a page to plot."""
+    dots = {tube.name: _dots(store, tube, population).plain() for tube in search.tubes}
     return replace(search, matches=replace(search.matches, dots=dots))
 
 
 def neighbors_figure(store: Store, search: Search, population: str) -> Figure:
+    """Plot each searched tube's events over those of the nearest neighbours."""
     from cytoarchive.plots.overlay import overlay_figure
 
-    ours = {probe.name: dots_of_probe(store, probe, population) for probe in search.probes}
+    searched = {tube.name: _dots(store, tube, population) for tube in search.tubes}
     pairs = [
         (
             neighbor.rank,
             tube,
-            ours[tube.searched],
+            searched[tube.searched],
             dots_of_sample(store, tube.sample_id, population),
         )
-        for neighbor in search.matches.neighbors[:PLOTTED]
+        for neighbor in search.matches.neighbors[:N_PLOTTED]
         for tube in neighbor.tubes
     ]
     if not pairs:
@@ -52,54 +52,71 @@ def neighbors_figure(store: Store, search: Search, population: str) -> Figure:
     return overlay_figure(search.matches, pairs)
 
 
-def place(library: Library, probe: Probe) -> Point:
-    """Where it lies on the map of its index. No other sample moves."""
-    for shelf in library.shelves:
-        if probe.is_of(scope := shelf.index.scope) and probe.transform == scope.transform:
-            group, landmarks = Group(library, probe, scope.markers, [shelf]), shelf.landmark
-            between = shelf.signatures[landmarks].estimates(shelf.signatures[landmarks])
-            [(x, y)] = Map.fit(between).place(group.estimates[None, landmarks]).tolist()
-            return {"name": Path(probe.name).name, "index_id": scope.id, "x": x, "y": y}
-    raise InputError(f"{probe.name}: no archived sample has its panel, so it is on no map")
-
-
 def places(store: Store, files: list[Path], population: str) -> tuple[list[Point], list[str]]:
-    """Where new files lie, and any warnings."""
-    if not files:
-        return [], []
-    options = Options(k=1, population=population, reasons=False)
-    found = {file: lookup(store, [file], Handling({}), options) for file in files}
-    library = library_of(store, population)
-    far = [file for file, search in found.items() if search.matches.close_match is False]
-    notes = [
-        f"{file}: {NO_CLOSE_MATCH}; it is farther from the others than the map can show"
-        for file in far
-    ]
-    return [place(library, probe) for search in found.values() for probe in search.probes], notes
+    """Return where new files lie on the map, and a warning for each that is far off."""
+    options = SearchOptions(k=1, population=population, reasons=False)
+    points, warnings = [], []
+    for file in dict.fromkeys(files):
+        search = lookup(store, [file], FileOptions(), options)
+        points += [_place(load_samples(store, population), tube) for tube in search.tubes]
+        if search.matches.close_match is False:
+            warnings.append(
+                f"{file}: {NO_CLOSE_MATCH}; it is farther from the others than the map can show"
+            )
+    return points, warnings
 
 
 def map_points(
     store: Store, color: str, population: str, panel: str | None, where: str | None
 ) -> list[list[Point]]:
-    """Each index's samples, with their value of a column or their cluster; the largest first."""
-    kinds = columns(store, "cohort")
-    color = one_of("column", color, [*kinds, "cluster"])
-    value = f"cohort.{quoted(color)}" if color in kinds else "e.cluster"
-    value = "coalesce(d.counts_as, d.diagnosis)" if color == "diagnosis" else value
-    query = f"""SELECT e.index_id, i.panel_id, i.markers, e.sample_id, cohort.case_id, e.x, e.y,
+    """Return the samples of each index, the largest index first.
+
+    A sample's `value` is its cluster, or its value in the column of `cohort` that `color` names.
+    """
+    columns = query.columns(store, "cohort")
+    color = one_of("column", color, [*columns, "cluster"])
+    if color == "diagnosis":
+        value = "coalesce(d.counts_as, d.diagnosis)"
+    elif color in columns:
+        value = f"cohort.{quoted(color)}"
+    else:
+        value = "e.cluster"
+    sql = f"""SELECT e.index_id, i.panel_id, i.markers, e.sample_id, cohort.case_id, e.x, e.y,
             {value} AS value
         FROM embedding e JOIN indexes i USING (index_id) JOIN cohort USING (sample_id)
         LEFT JOIN diagnoses d ON d.case_id = cohort.case_id
         WHERE lower(e.population) = lower({literal(population)}) ORDER BY 1, 4"""
-    with rows(store, query) as (names, found):
-        points = [dict(zip(names, row, strict=True)) for row in found]
-    meeting = None if where is None else {sample for sample, _ in selected(store, where)}
-    indexes: dict[str, list[Point]] = {}
-    for point in points:
-        if panel in (None, point["panel_id"]) and (
-            meeting is None or point["sample_id"] in meeting
-        ):
-            indexes.setdefault(point["index_id"], []).append(point)
-    if not indexes:
+    with query.rows(store, sql) as (names, rows):
+        points = [dict(zip(names, row, strict=True)) for row in rows]
+    if panel is not None:
+        points = [point for point in points if point["panel_id"] == panel]
+    if where is not None:
+        selected = {sample_id for sample_id, _ in query.selected(store, where)}
+        points = [point for point in points if point["sample_id"] in selected]
+    if not points:
         raise InputError("no indexed sample is selected, so there is nothing to map")
-    return sorted(indexes.values(), key=len, reverse=True)
+    by_index: dict[str, list[Point]] = {}
+    for point in points:
+        by_index.setdefault(point["index_id"], []).append(point)
+    return sorted(by_index.values(), key=len, reverse=True)
+
+
+def _dots(store: Store, tube: SearchedTube, population: str) -> Dots:
+    if tube.events:
+        return dots_of_tube(tube.events.sample, tube.events.linear)
+    return dots_of_sample(store, tube.name, population)
+
+
+def _place(samples: IndexedSamples, tube: SearchedTube) -> Point:
+    """Place a tube on the map of its panel, by its divergences from the landmarks."""
+    for panel in samples.panels:
+        if panel.transform == tube.transform and is_same_panel(tube.markers, panel.markers):
+            break
+    else:
+        raise InputError(f"{tube.name}: no archived sample has its panel, so it is on no map")
+    every_row = np.ones(len(samples), bool)
+    distances = MarkerDistances(samples, tube, MarkerSet(panel.markers, [panel]), every_row)
+    landmarks = panel.signatures[panel.landmark]
+    layout = Map.fit(landmarks.estimates(landmarks))
+    [(x, y)] = layout.place(distances.estimates[None, panel.rows[panel.landmark]]).tolist()
+    return {"name": Path(tube.name).name, "index_id": panel.index.scope.id, "x": x, "y": y}

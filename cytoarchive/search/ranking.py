@@ -1,67 +1,100 @@
-"""Rank samples by one tube, or cases by the mean divergence of several."""
+"""Rank samples by their divergence from one tube, or cases by their mean over several tubes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.methods.fine.neighbors import compare_shortlist
-from cytoarchive.search.comparison import STAND_INS, Comparison
-from cytoarchive.search.library import Library
+from cytoarchive.search.distances import N_SUBSTITUTES, TubeDistances, compare
+from cytoarchive.search.samples import IndexedSamples
+from cytoarchive.search.tubes import SearchedTube
+
+
+def rank(samples: IndexedSamples, tubes: Sequence[SearchedTube], candidates: NDArray) -> "Ranking":
+    """Compare the tubes of one case with the candidates, given as a mask over the rows."""
+    return Ranking(samples, [compare(samples, tube, candidates) for tube in tubes])
 
 
 class Ranking:
-    """Its arrays have a value for each entry, which is a sample or a case.
+    """Has an entry for each compared sample or, with several tubes, for each compared case.
 
-    Where a case lacks a tube, the cases that are nearest on the tubes it has stand in for it.
+    Callers know an entry by one row, which for a case is its first compared sample.
     """
 
-    def __init__(self, library: Library, tubes: Sequence[Comparison], by_case: bool) -> None:
-        self.tubes = tubes
-        owners = [library.cases.codes[t.rows] if by_case else t.rows for t in tubes]
-        entries = np.unique(np.concatenate([np.empty(0, int), *owners]))
-        self.at = np.full((len(tubes), len(entries)), -1)  # its nearest sample, in each tube's rows
-        self.rows = np.zeros(len(entries), int)  # the sample that stands for it
-        estimates = np.zeros(self.at.shape)
-        for n, tube in reversed([*enumerate(tubes)]):
-            farthest_first = np.argsort(-tube.estimates) if by_case else np.arange(len(tube.rows))
-            self.at[n, np.searchsorted(entries, owners[n][farthest_first])] = farthest_first
-            has = self.at[n] >= 0
-            estimates[n, has] = tube.estimates[self.at[n, has]]
-            self.rows[has] = tube.rows[self.at[n, has]]
-        self._lacking = self._stand_ins(estimates)
-        self.estimates = (estimates.sum(axis=0) + self._lacking) / max(len(tubes), 1)
+    def __init__(self, samples: IndexedSamples, tubes: list[TubeDistances]) -> None:
+        self.samples, self.tubes = samples, tubes
+        self.compared_tubes = [tube for tube in tubes if tube.parts]
+        by_case = len(tubes) > 1
+        owner = samples.cases.codes if by_case else np.arange(len(samples))
 
-    def exact(self, entries: NDArray) -> NDArray:
-        total = self._lacking[entries]
-        for tube, at in zip(self.tubes, self.at[:, entries], strict=True):
-            total[at >= 0] += tube.exact(at[at >= 0])
-        return total / max(len(self.tubes), 1)
+        # For each tube and entry, the row that the tube is compared with; -1 if there is none.
+        matched = np.full((len(self.compared_tubes), len(samples)), -1)
+        for matched_rows, tube in zip(matched, self.compared_tubes, strict=True):
+            rows = tube.rows
+            if by_case:  # Of a case's repeated tubes the nearest is written last, and so is kept.
+                rows = rows[np.argsort(-tube.estimates[rows])]
+            matched_rows[owner[rows]] = rows
+        self._matched = matched[:, (matched >= 0).any(axis=0)]
 
-    def nearest(self, k: int, allowed: NDArray, exact: bool) -> tuple[NDArray, NDArray]:
-        """The first entries among those allowed, and their divergences."""
-        entries = np.flatnonzero(allowed)
+        self.rows = np.zeros(self._matched.shape[1], int)
+        estimates = np.zeros(self._matched.shape)
+        for number, tube in reversed(list(enumerate(self.compared_tubes))):
+            has_tube = self._matched[number] >= 0
+            self.rows[has_tube] = self._matched[number, has_tube]
+            estimates[number, has_tube] = tube.estimates[self.rows[has_tube]]
+        self._substituted = self._substitute_missing_tubes(estimates)
+        self._n_tubes = max(len(self.compared_tubes), 1)
+        self.estimates = (estimates.sum(axis=0) + self._substituted) / self._n_tubes
+
+    def nearest(
+        self, k: int, *, exact: bool, within: NDArray | None = None
+    ) -> tuple[NDArray, NDArray]:
+        """Return the rows of the k nearest entries, and their exact divergences.
+
+        With `exact`, every entry is compared, not only a shortlist. `within` is a mask of the rows
+        that may be returned.
+        """
+        entries = np.arange(len(self.rows)) if within is None else np.flatnonzero(within[self.rows])
         if not exact and len(entries) > k:
-            found = compare_shortlist(
-                self.estimates[entries], lambda at: self.exact(entries[at]), k
+            shortlist = compare_shortlist(
+                self.estimates[entries], lambda at: self._exact(entries[at]), k
             )
-            entries = entries[sorted(found)]
-        values = self.exact(entries)
-        order = np.argsort(values, kind="stable")[:k]
-        return entries[order], values[order]
+            entries = entries[sorted(shortlist)]
+        divergences = self._exact(entries)
+        order = np.argsort(divergences, kind="stable")[:k]
+        return self.rows[entries[order]], divergences[order]
 
-    def _stand_ins(self, estimates: NDArray) -> NDArray:
-        """For each entry, the sum of what stands in for the tubes that it lacks."""
-        has, lacking = self.at >= 0, np.zeros(self.at.shape[1])
-        incomplete = np.flatnonzero(~has.all(axis=0))
+    def matched_tubes(self, row: int) -> Iterator[tuple[TubeDistances, int]]:
+        """Yield each searched tube that an entry has a match for, with the row of that match."""
+        matched_rows = self._matched[:, np.argmax(self.rows == row)].tolist()
+        for tube, matched_row in zip(self.compared_tubes, matched_rows, strict=True):
+            if matched_row >= 0:
+                yield tube, matched_row
+
+    def _exact(self, entries: NDArray) -> NDArray:
+        total = self._substituted[entries]
+        for tube, rows in zip(self.compared_tubes, self._matched[:, entries], strict=True):
+            total[rows >= 0] += tube.exact(rows[rows >= 0])
+        return total / self._n_tubes
+
+    def _substitute_missing_tubes(self, estimates: NDArray) -> NDArray:
+        """Return, for each entry, the sum of the divergences that replace its missing tubes.
+
+        A missing tube gets the mean divergence of the cases that are nearest on the other tubes.
+        """
+        has_tube = self._matched >= 0
+        substituted = np.zeros(len(self.rows))
+        incomplete = np.flatnonzero(~has_tube.all(axis=0))
         if not len(incomplete):
-            return lacking
-        patterns, which = np.unique(has[:, incomplete].T, axis=0, return_inverse=True)
-        for n, pattern in enumerate(patterns):
-            distance = np.where(has[pattern].all(axis=0), estimates[pattern].sum(axis=0), np.inf)
-            for tube in np.flatnonzero(~pattern).tolist():
-                having = np.flatnonzero(has[tube])
-                near = having[np.argsort(distance[having], kind="stable")[:STAND_INS]]
-                stand_in = self.tubes[tube].exact(self.at[tube, near]).mean()
-                lacking[incomplete[which.ravel() == n]] += stand_in
-        return lacking
+            return substituted
+        patterns, pattern_of = np.unique(has_tube[:, incomplete].T, axis=0, return_inverse=True)
+        for number, present in enumerate(patterns):
+            has_present = has_tube[present].all(axis=0)
+            on_present = np.where(has_present, estimates[present].sum(axis=0), np.inf)
+            for missing in np.flatnonzero(~present).tolist():
+                donors = np.flatnonzero(has_tube[missing])
+                donors = donors[np.argsort(on_present[donors], kind="stable")[:N_SUBSTITUTES]]
+                divergences = self.compared_tubes[missing].exact(self._matched[missing, donors])
+                substituted[incomplete[pattern_of.ravel() == number]] += divergences.mean()
+        return substituted

@@ -23,6 +23,15 @@ class OriginalRecord:
 
 
 @dataclass(frozen=True)
+class ArchivedCopy:
+    """The archived sample that has the same events as a file."""
+
+    key: str
+    options_json: str
+    batch: str | None
+
+
+@dataclass(frozen=True)
 class IndexUsage:
     n_samples: int
     usual_range: float | None  # of the stains, in the samples that the index was fitted on
@@ -40,12 +49,13 @@ def load_originals(db: Db, keys: Iterable[str]) -> list[OriginalRecord]:
     return [OriginalRecord(**row) for row in records(db, query)]
 
 
-def find_same_events(db: Db, key: str, fingerprint: str) -> tuple[str, str] | None:
-    """Return the key and the options, as JSON, of the sample that a file is a copy or export of."""
-    query = f"""SELECT key, recipe FROM stored.derived
+def find_copy(db: Db, key: str, fingerprint: str) -> ArchivedCopy | None:
+    """Return the archived sample that a file is a copy or an export of, if there is one."""
+    query = f"""SELECT key, recipe, batch FROM stored.derived LEFT JOIN stored.batched USING (key)
         WHERE key = {literal(key)} OR fingerprint = {literal(fingerprint)}
         ORDER BY key <> {literal(key)}, key"""
-    return db.execute(query).fetchone()
+    row = db.execute(query).fetchone()
+    return ArchivedCopy(*row) if row else None
 
 
 def options_by_protocol(db: Db, default_json: str) -> dict[str, list[str]]:

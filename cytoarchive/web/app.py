@@ -199,7 +199,8 @@ def _warm_up() -> None:
     import numpy as np
 
     import cytoarchive.ingest.add
-    import cytoarchive.search.nearest  # noqa: F401
+    import cytoarchive.search.nearest
+    import cytoarchive.search.new_files  # noqa: F401
     from cytoarchive.methods.numerics.kernel import kernel_sum, kernel_sums, nearest
 
     points = np.zeros((1, 1))

@@ -47,13 +47,16 @@ def test_correction_mixes_sites_and_follows_arrivals(lab):
     before = lab.archive.lookup(new)
     assert "its site is taken to be south" in before.warnings[0]
     lab.archive.add(new)
-    assert "1 samples have no site" in lab.archive.similar("0").warnings[0]
+    assert "1 sample has no site" in lab.archive.similar("0").warnings[0]
     lab.archive.annotate(lab.sheet("sample_id,site", "new,South"))
     nearest = lab.one("SELECT neighbor_id FROM neighbors WHERE sample_id = 'new' AND rank = 1")
     assert (
         nearest
         == before.neighbors[0].sample_id
         == lab.archive.similar("new").neighbors[0].sample_id
+    )
+    assert lab.archive.lookup(new, k=11).neighbors[1].divergence == (
+        lab.archive.similar("new").neighbors[0].divergence
     )
 
 
@@ -66,7 +69,7 @@ def test_a_disease_that_fills_one_batch_survives(lab):
         lab.archive.batch.correct("specimen")
 
 
-def test_a_few_blasts_find_their_like(lab):
+def test_samples_with_few_blasts_find_each_other(lab):
     rng, rows = np.random.default_rng(0), []
     blasts = marrow.leukaemia(rng)
     for n in range(30):

@@ -22,9 +22,9 @@ def tube(lab, name, levels, names=PANEL):
 def test_a_narrower_panel_is_not_nearer_for_lacking_markers(lab):
     rng, rows = np.random.default_rng(0), []
     for n in range(12):  # only CD45 tells the diagnoses apart
-        own = tube(lab, f"new{n}", [*rng.normal(0, 0.1, 2), n % 2])
+        new = tube(lab, f"new{n}", [*rng.normal(0, 0.1, 2), n % 2])
         old = tube(lab, f"old{n}", rng.normal(0, 0.03, 2), PANEL[:4])
-        rows += [f"{own.name},{'AB'[n % 2]}", f"{old.name},C"]
+        rows += [f"{new.name},{'AB'[n % 2]}", f"{old.name},C"]
     lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis", *rows))
     matches = lab.archive.lookup(tube(lab, "../q", [0, 0, 1]), k=24)
     order = "".join(n.diagnosis for n in matches.neighbors)
@@ -49,25 +49,25 @@ def test_each_tube_counts_and_a_missing_one_is_no_advantage(lab):
         tubes = [lab.tube(f"b{n}", b + rng.normal(0, 0.04))]
         if n < 20:
             tubes.append(lab.tube(f"t{n}", t + rng.normal(0, 0.04), names=T_TUBE))
-        rows += [f"{own.name},c{n},{b}{t}x" for own in tubes]
+        rows += [f"{path.name},c{n},{b}{t}x" for path in tubes]
     lab.archive.add(lab.drive, cases=lab.sheet("file,case_id,diagnosis", *rows))
     matches = lab.archive.lookup(lab.tube("../b", 1), lab.tube("../t", 0, names=T_TUBE), k=7)
     assert [len(n.tubes) for n in matches.neighbors] == [2] * 5 + [1] * 2
     assert {n.case_id for n in matches.neighbors[5:]} == {"c21", "c23"}
     assert likeliest(matches) == "10x" and "a tube is missing" in matches.warnings[-1]
     first = matches.neighbors[0]
-    assert first.divergence == pytest.approx(np.mean([own.divergence for own in first.tubes]))
+    assert first.divergence == pytest.approx(np.mean([each.divergence for each in first.tubes]))
     whole = lab.archive.evaluate(where="case_id NOT LIKE 'c2_'")
     assert (whole.n_cases, whole.accuracy) == (20, 1)
 
 
 def test_a_patient_does_not_vote_on_their_own_case(lab):
     rows = [f"{lab.tube(f'own{n}', 0.5).name},me,mine" for n in range(12)]
-    rows += [f"{lab.tube(f's{n}', n / 10).name},p{n},theirs" for n in range(10)]
+    rows += [f"{lab.tube(f's{n}', n / 10).name},p{n},{'AB'[n % 2]}" for n in range(10)]
     lab.archive.add(lab.drive, cases=lab.sheet("file,patient_id,diagnosis", *rows))
     matches = lab.archive.similar("own0")
     assert sum(n.same_patient for n in matches.neighbors) >= 9
-    assert [(d.diagnosis, d.probability) for d in matches.diagnoses] == [("theirs", 1)]
+    assert {d.diagnosis for d in matches.diagnoses} == {"A", "B"}
 
 
 def test_no_close_match(cohort):
@@ -89,8 +89,8 @@ def test_reasons_name_what_differs(lab):
     tube(lab, "a", [0, 0, 1]), tube(lab, "b", [0, 1, 1]), tube(lab, "c", [1, 1, 0])
     lab.archive.add(lab.drive)
     [why] = (
-        own.reasons
-        for own in lab.archive.similar("a", k=1, plot=lab.root / "p.png").neighbors[0].tubes
+        each.reasons
+        for each in lab.archive.similar("a", k=1, plot=lab.root / "p.png").neighbors[0].tubes
     )
     assert why.differ == {"CD10": "brighter"} and {"CD19", "CD45"} < set(why.agree)
     assert "CD10 is brighter" in why.text and why.differing_regions
@@ -112,7 +112,7 @@ def test_evaluate_agrees_with_the_stored_neighbours(cohort):
 
 def votes(lab, *lines):
     lab.archive.annotate(lab.sheet(*lines))
-    return [own for (own,) in lab.rows("SELECT counts_as FROM diagnoses ORDER BY case_id")]
+    return [name for (name,) in lab.rows("SELECT counts_as FROM diagnoses ORDER BY case_id")]
 
 
 def test_spellings_and_synonyms(lab):
@@ -164,14 +164,14 @@ def test_an_ordinary_tube_does_not_hide_an_odd_one(lab):
     assert lab.archive.lookup(tube(lab, "../odd", [0.3, -0.3, 0]), usual).close_match is False
 
 
-def test_far_voters_do_not_speak_for_near_cases_without_a_diagnosis(lab):
+def test_no_diagnosis_is_proposed_if_the_near_cases_have_none(lab):
     rows = [f"{lab.tube(f's{n}', n / 50 + (n > 9)).name},{'AML' * (n > 9)}" for n in range(13)]
     lab.archive.add(lab.drive, cases=lab.sheet("file,diagnosis", *rows))
     matches = lab.archive.lookup(lab.tube("../q", 0.1))
     assert matches.diagnoses == [] and "have no diagnosis" in matches.warnings[-1]
 
 
-def test_a_handful_of_events_is_nobodys_twin(lab):
+def test_a_sample_of_few_events_is_never_a_close_match(lab):
     for n in range(12):
         lab.tube(f"many{n}", n / 30), lab.tube(f"few{n}", n / 30, n=30)
     lab.archive.add(lab.drive)
