@@ -32,12 +32,14 @@ def test_a_cluster_gives_the_same_though_a_worker_dies(lab):
             if done == 8 and doomed:
                 os.kill(doomed.pop(), signal.SIGKILL)
 
-        spread = Archive(lab.root / "spread", progress=progress, scheduler=local.scheduler_address)
-        assert build(spread) == build(lab.archive) and not doomed
+        on_cluster = Archive(
+            lab.root / "on_cluster", progress=progress, scheduler=local.scheduler_address
+        )
+        assert build(on_cluster) == build(lab.archive) and not doomed
         new = lab.tube("new.fcs").relative_to(lab.root)
-        done = lab.run("add", "spread", new, "--scheduler", local.scheduler_address)
+        done = lab.run("add", "on_cluster", new, "--scheduler", local.scheduler_address)
         assert done.stdout == "1 added\n", done.stderr
-    assert spread.verify().faults == []
+    assert on_cluster.verify().faults == []
 
 
 def test_no_scheduler(lab, monkeypatch):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from cytoarchive.simulation.marrow import B_ALL, HEMATOGONES, LOOSE, Lineage, case, marrow
 
 NORMAL = "Normal"
-USUAL_HEMATOGONES = 0.02  # at most
+USUAL_HEMATOGONES = 0.02  # the largest share in a marrow without hyperplasia
 # The least and greatest centre of each clone, by marker, and its share of the marrow.
 CLONES = {
     "AML": ((0.42, 0.12, 3.3, 2.0, 2.0, 3.3), (0.6, 0.24, 3.9, 2.3, 2.4, 4.2), (0.2, 0.9)),
@@ -18,7 +18,7 @@ CLONES = {
 
 
 def diagnosed(diagnosis: str, n_events: int, rng: Generator) -> NDArray:
-    """B_ALL, HEMATOGONES, NORMAL or one of CLONES."""
+    """Return the events of a marrow. `diagnosis` is B_ALL, HEMATOGONES, NORMAL or in CLONES."""
     if diagnosis in (B_ALL, HEMATOGONES):
         return case(diagnosis, n_events, rng)[0]
     if diagnosis == NORMAL:
@@ -29,11 +29,12 @@ def diagnosed(diagnosis: str, n_events: int, rng: Generator) -> NDArray:
 
 
 def with_clone(clone: Lineage | None, share: float, n_events: int, rng: Generator) -> NDArray:
+    """Return the events of a marrow in which the clone has this share."""
     return marrow(n_events, clone, share, rng.uniform(0, USUAL_HEMATOGONES), rng)[0]
 
 
 def coexpressing(together: bool, n_events: int, rng: Generator) -> NDArray:
-    """A B-ALL with CD10 on half its blasts and CD38 on half: on the same half, or on the other."""
+    """Return a B-ALL with CD10 on half its blasts and CD38 on half; the same half if `together`."""
     size, cd45, cd19 = rng.uniform((0.3, 2.4, 3.5), (0.45, 3.6, 4.2))
     cd10, cd38 = rng.uniform((2.3, 3.8), (2.9, 4.6)), rng.uniform((2.4, 3.7), (3.0, 4.3))
     share = rng.uniform(0.1, 0.7)

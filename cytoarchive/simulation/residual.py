@@ -17,7 +17,8 @@ DAY_0 += [[82.87, 59.34], [78.59, 41.81], [38.18, 8.93], [29.35, 11.24]]
 DAY_8 = [5.88, 0.04, 0.26, 0.68, 0.08, 0.46, 0.96, 0.33, 0.93, 0.81, None]
 DAY_15 = [None, None, 0, 0.22, 0.22, 0.19, 0.55, 0.48, 1.01, 0.41, 0.02]
 DILUTIONS = [0, 0.01, 0.1, 1, 10]
-HEMATOGONES = 0.002  # at most: induction all but wipes them out
+DILUTION_EVENTS = 10  # times as many as in the other samples, so that 0.01% can be counted
+HEMATOGONES = 0.002  # the largest share; induction therapy removes nearly all of them
 
 
 def write_labels(path: Path, blast: NDArray) -> Path:
@@ -27,7 +28,7 @@ def write_labels(path: Path, blast: NDArray) -> Path:
 
 
 def write_residual_study(folder: Path, rng: Generator, n_events: int = 30_000) -> Path:
-    """`fcs/`, `labels/` and the sheet, which is returned. A twelfth patient gives the dilutions."""
+    """Write `fcs/`, `labels/` and a sheet, and return that. A twelfth patient has the dilutions."""
     (folder / "fcs").mkdir(parents=True)
     rows = []
     for patient, (first, *later) in enumerate(
@@ -36,7 +37,10 @@ def write_residual_study(folder: Path, rng: Generator, n_events: int = 30_000) -
         blasts, start = marrow.leukaemia(rng), date(2024, 1, 8) + timedelta(40 * patient)
         timeline = [(0, percent) for percent in first] + list(zip((8, 15), later, strict=True))
         for n, (day, percent) in enumerate(pair for pair in timeline if pair[1] is not None):
-            name, size = f"p{patient:02}-{n}", n_events * (10 if first is DILUTIONS else 1)
+            name, size = (
+                f"p{patient:02}-{n}",
+                n_events * (DILUTION_EVENTS if first is DILUTIONS else 1),
+            )
             cells, blast = marrow.marrow(
                 size, blasts, (percent or 0) / 100, rng.uniform(0, HEMATOGONES), rng
             )

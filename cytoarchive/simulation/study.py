@@ -1,4 +1,4 @@
-"""The files of the simulated study: 31 B-ALL and 23 hematogone cases over 18 months."""
+"""The FINE paper's study, simulated: 31 B-ALL and 23 hematogone cases over 18 months."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -13,8 +13,8 @@ from cytoarchive.simulation.residual import write_labels
 
 DIAGNOSES = [marrow.B_ALL] * 31 + [marrow.HEMATOGONES] * 23
 FIRST_DAY, DAYS = date(2024, 1, 8), 540
-EVENTS = 20_000
-LABELLED = 36
+EVENTS = 20_000  # in each tube
+LABELLED = 36  # cases that also get a labels file
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Study:
 
 
 def write_study(folder: Path, seed: int = 0, n_events: int = EVENTS) -> Study:
+    """Write the tubes, their sheet, labels for some, and one more tube to look up."""
     study = Study(folder / "fcs", folder / "cases.csv", [], folder / "unseen.fcs")
     study.tubes.mkdir(parents=True, exist_ok=True)
     rng, cytometer, rows = np.random.default_rng(seed), Cytometer(), []

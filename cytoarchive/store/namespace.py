@@ -1,4 +1,7 @@
-"""One namespace: DuckDB ignores case, so a column of `cohort` would hide another in silence."""
+"""Refuse a name that would give a view two columns with one name.
+
+DuckDB ignores capitals in names, and one such column would hide the other without any error.
+"""
 
 from collections.abc import Iterable
 
@@ -13,14 +16,15 @@ from cytoarchive.store.metadata import CASES, TUBES
 from cytoarchive.store.sql import Db, column, types
 from cytoarchive.store.views import call_columns
 
-LONGEST = 200
+LONGEST = 200  # characters in a name
 
 
 def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
+    """Refuse a sheet's column that has the name of a column that the archive computes."""
     from_sheets = {*types(db, CASES.name), *types(db, TUBES.name)} - {TUBES.id}
-    own = {*types(db, "cohort"), *types(db, "case_cohort"), *types(db, "stored.derived")}
-    own |= {f"{population}_pct" for population in POPULATIONS}
-    taken = {name.lower() for name in own - from_sheets}
+    existing = {*types(db, "cohort"), *types(db, "case_cohort"), *types(db, "stored.derived")}
+    existing |= {f"{population}_pct" for population in POPULATIONS}
+    taken = {name.lower() for name in existing - from_sheets}
     for name in names:
         if name.lower() in taken:
             raise InputError(f"the archive has its own column '{name.lower()}'; rename '{name}'")
@@ -29,7 +33,7 @@ def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
 def check_populations(
     db: Db, definitions: Definitions, name: str, kind: str, classes: tuple[str, ...] | None
 ) -> None:
-    """Refuse a name that is, or would make, another column. `kind` is as in `Setup.kinds`."""
+    """Refuse a population's name that is in use. For `kind`, see `Definitions.kinds`."""
     if not name.strip() or len(name) > LONGEST:
         raise InputError(f"a population's name needs 1 to {LONGEST} characters")
     marker = parse_marker(name)
@@ -37,31 +41,35 @@ def check_populations(
     taken = dict.fromkeys([*map(str.lower, channels), *RESERVED, ALL], "a column of `events`")
     if marker and marker.known and marker.name.lower() == name.lower():
         taken[name.lower()] = "a marker"
-    if kind == "labels" and classes is None:  # an expert's debris replaces the rule's
-        taken = {own: what for own, what in taken.items() if own not in POPULATIONS}
+    if kind == "labels" and classes is None:  # Labels may replace a built-in population.
+        taken = {used: what for used, what in taken.items() if used not in POPULATIONS}
     for header in (*types(db, CASES.name), *types(db, TUBES.name)):
         if header.lower().endswith(("_pct", "_warning")):
             taken[header.lower().rpartition("_")[0]] = f"the sheets' column {header}"
-    for other, (its_kind, its_classes) in definitions.kinds.items():
-        same = kind == its_kind and (kind == "gate" or (classes is None) == (its_classes is None))
+    for other, (other_kind, other_classes) in definitions.kinds.items():
+        same = kind == other_kind and (
+            kind == "gate" or (classes is None) == (other_classes is None)
+        )
         if other.lower() != name.lower() or not same:
-            taken |= dict.fromkeys(_claimed(other, its_classes), f"the {its_kind} {other}")
-    for own in _claimed(name, classes):
-        if own in taken:
-            raise InputError(f"'{name}' would be confused with {taken[own]}; choose another name")
+            taken |= dict.fromkeys(_names_used(other, other_classes), f"the {other_kind} {other}")
+    for used in _names_used(name, classes):
+        if used in taken:
+            raise InputError(f"'{name}' would be confused with {taken[used]}; choose another name")
 
 
 def check_classifier(db: Db, name: str) -> None:
+    """Refuse a new classifier whose columns in `cohort` would have the names of others."""
     if not name.strip() or len(name) > LONGEST or name.lower().endswith(("_pct", "_warning")):
         raise InputError(
-            f"a name needs 1 to {LONGEST} characters, and cannot end as a gate's columns do"
+            f"a name needs 1 to {LONGEST} characters, and cannot end in _pct or _warning"
         )
-    taken = {own.lower() for table in ("cohort", "case_cohort") for own in types(db, table)}
+    taken = {used.lower() for table in ("cohort", "case_cohort") for used in types(db, table)}
     if name.lower() in column(db, "SELECT lower(name) FROM stored.classifiers"):
         return
-    if clash := [own for own in call_columns(name) if own.lower() in taken]:
+    if clash := [used for used in call_columns(name) if used.lower() in taken]:
         raise InputError(f"`cohort` has a column '{clash[0]}' already; choose another name")
 
 
-def _claimed(name: str, classes: tuple[str, ...] | None) -> list[str]:
-    return [own.lower() for own in (name, f"{name}_decision", *population_names(name, classes))]
+def _names_used(name: str, classes: tuple[str, ...] | None) -> list[str]:
+    """Return the names, in lower case, that a population takes up."""
+    return [used.lower() for used in (name, f"{name}_decision", *population_names(name, classes))]

@@ -6,6 +6,7 @@ import pytest
 
 from cytoarchive import Archive, InputError
 from cytoarchive.classify.learning_set import patient_folds
+from tests.real import DATA, needs_data
 
 
 def table(seed, n=120):
@@ -147,6 +148,16 @@ def test_cases_of_another_panel_get_no_call_and_are_explained(lab):
     assert "B-ALL was left out, because its cases have only 1 of the 8 features" in warnings
     assert "3 of 123 cases are unclassified because they lack at least half" in warnings
     assert lab.rows("SELECT DISTINCT aml FROM cohort WHERE case_id LIKE 'Zeb1-%'") == [(None,)]
+
+
+@needs_data
+def test_a_real_sample_of_another_panel_gets_no_call(lab):
+    lab.archive.add(sorted((DATA / "aml").glob("*.fcs")), cases=DATA / "aml" / "cases.csv")
+    assert train(lab).balanced_accuracy >= 0.9
+    assert lab.one("SELECT count(*) FROM cohort WHERE aml = diagnosis") == 20
+    [call] = lab.archive.lookup(DATA / "mrd" / "bd_3.fcs").calls
+    assert (call["call"], call["coincidence"]) == (None, None)
+    assert call["reason"].startswith(f"the case has {call['votes']} of the classifier's")
 
 
 def test_refusals(lab):

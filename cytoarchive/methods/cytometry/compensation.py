@@ -1,4 +1,4 @@
-"""Match a spillover matrix to a sample's channels, and take the spillover out."""
+"""Match a spillover matrix to a sample's channels, and compensate them."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,8 +10,10 @@ from cytoarchive.errors import InputError
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.detectors import fold, parse_detector
 
-MAX_CONDITION = 1e6  # past it, float32 values keep no correct digit
+MAX_CONDITION = 1e6  # A matrix with a larger condition number leaves no correct float32 digit.
 CACHED_EVENTS = 4096  # at a time, so that their float64 copies stay in the processor's cache
+EXACT_DIAGONAL = 1e-4  # A diagonal this close to 1 is 1, as written with few digits.
+DIAGONAL_TOLERANCE = 0.01  # A diagonal farther from 1 than this is refused.
 
 State = Literal[
     "from file",
@@ -35,27 +37,29 @@ class Spillover:
 
     @classmethod
     def checked(cls, names: list[str], matrix: NDArray, may_subtract: bool = False) -> "Spillover":
-        """From fractions or percentages, or from the inverse, which some programs write.
+        """Check a matrix of fractions or percentages, or its inverse, which some programs write.
 
-        The inverse shows by its diagonal or, with `may_subtract`, by being mostly negative.
+        The inverse is recognised by its diagonal or, with `may_subtract`, by negative spillover.
         """
         if not np.isfinite(matrix).all():
             raise InputError("the spillover matrix holds something other than numbers")
         if np.allclose(np.diag(matrix), 100):
             matrix = matrix / 100
         if np.linalg.cond(matrix) > MAX_CONDITION:
-            raise InputError("the spillover matrix is singular")
+            raise InputError("the spillover matrix is singular, so it cannot be inverted")
         inverse = np.linalg.inv(matrix)
         error, inverse_error = (np.abs(np.diag(m) - 1).max() for m in (matrix, inverse))
         subtracts = may_subtract and matrix.sum() < np.trace(matrix)
-        if error > max(1e-4, 2 * inverse_error) or (subtracts and inverse_error < 0.01):
+        if error > max(EXACT_DIAGONAL, 2 * inverse_error) or (
+            subtracts and inverse_error < DIAGONAL_TOLERANCE
+        ):
             matrix, error = inverse, inverse_error
-        if error > 0.01:
+        if error > DIAGONAL_TOLERANCE:
             raise InputError("the spillover matrix does not have 1 or 100 all along its diagonal")
         return cls(tuple(names), tuple(map(tuple, matrix.tolist())))
 
     def positions(self, channels: list[Channel]) -> list[int | None]:
-        """The channel that each name means; None where the sample has no such channel."""
+        """Return the position of the channel with each name, or None if the sample lacks it."""
         return [_position(name, channels) for name in self.names]
 
 
@@ -63,19 +67,19 @@ class Spillover:
 class Compensation:
     state: State
     positions: tuple[int, ...] = ()
-    spillover: NDArray | None = None  # among the channels at `positions`
+    spillover: NDArray | None = None  # between the channels at `positions`
 
     def apply(self, linear: NDArray) -> None:
-        """In place, on channels by events."""
+        """Compensate `linear` (channels by events) in place."""
         if self.spillover is not None:
             rows, unmixing = list(self.positions), np.linalg.inv(self.spillover).T
             for start in range(0, linear.shape[1], CACHED_EVENTS):
-                run = linear[:, start : start + CACHED_EVENTS]
-                run[rows] = unmixing @ run[rows].astype(float)
+                chunk = linear[:, start : start + CACHED_EVENTS]
+                chunk[rows] = unmixing @ chunk[rows].astype(float)
 
 
 def compensation(spillover: Spillover, channels: list[Channel], state: State) -> Compensation:
-    """For the named channels that the sample has."""
+    """Return the compensation for those of the matrix's channels that the sample has."""
     found = {i: at for i, at in enumerate(spillover.positions(channels)) if at is not None}
     if len(set(found.values())) < len(found):
         raise InputError("the spillover matrix names one channel twice")
@@ -85,22 +89,22 @@ def compensation(spillover: Spillover, channels: list[Channel], state: State) ->
     if np.array_equal(matrix, np.eye(len(matrix))):
         return Compensation("identity")
     if np.linalg.cond(matrix) > MAX_CONDITION:
-        raise InputError("the spillover matrix is singular")
+        raise InputError("the spillover matrix is singular, so it cannot be inverted")
     return Compensation(state, tuple(found.values()), matrix)
 
 
 def _position(name: str, channels: list[Channel]) -> int | None:
-    """By name, however spelled; else by detector, label or number."""
-    name = name.split(" :: ")[0].strip()  # FlowJo adds the label
+    """Find the one channel with this name in any spelling, or this detector, label or number."""
+    name = name.split(" :: ")[0].strip()  # FlowJo adds the label.
     wanted = parse_detector(name)
-    for means in (
+    for is_match in (
         lambda c: c.name == name,
         lambda c: fold(c.detector.name) == fold(wanted.name),
         lambda c: (c.detector.key, c.detector.signal or "A") == (wanted.key, wanted.signal or "A"),
         lambda c: c.detector.key == wanted.key and not wanted.signal,
         lambda c: fold(c.label) == fold(name) != "",
     ):
-        matches = [i for i, channel in enumerate(channels) if means(channel)]
+        matches = [i for i, channel in enumerate(channels) if is_match(channel)]
         if len(matches) == 1:
             return matches[0]
     return int(name) - 1 if name.isdecimal() and 0 < float(name) <= len(channels) else None

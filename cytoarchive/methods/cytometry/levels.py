@@ -10,30 +10,42 @@ from cytoarchive.methods.classif1.features import POSITIVE_FROM
 from cytoarchive.methods.cytometry.markers import SCATTER
 from cytoarchive.methods.cytometry.peaks import peaks_of
 
-# Shares of the scale. The lowest peak is negative below the first, and any peak below the second.
-NEGATIVE_BELOW = 0.25, 0.2
-FINAL_NEGATIVE_BELOW = POSITIVE_FROM, 0.2  # other transforms give the unstained cells more room
-HIGHEST_VALLEY = 0.6  # one above it lies among the positive cells
-NO_VALLEY = 0.2, 0.42  # where positive may start, if no valley says so
+# Unless stated otherwise, these are shares of the scale. They are our choices.
+NEGATIVE_BELOW = 0.2  # Any peak below this is negative.
+FIRST_NEGATIVE_BELOW = 0.25  # The lowest peak is negative below this.
+FINAL_FIRST_NEGATIVE_BELOW = POSITIVE_FROM  # Other transforms give unstained cells more room.
+LOWEST_VALLEY = 0.15  # Positive never starts lower.
+HIGHEST_VALLEY = 0.6  # A higher valley lies among the positive cells.
+LOWEST_GUESS, HIGHEST_GUESS = 0.2, 0.42  # where positive may start, if no valley shows it
+PEAK_EDGE = 3  # SDs from a peak's top to its edge
 DIM_SPAN = 0.15  # about half a decade
-Bounds = tuple[tuple[str, float], ...]  # each a sign of comparison and a value
+NARROWEST_DIM = 0.02
+BRIGHTEST_CD45 = 98  # the percentile that stands for lymphocytes
+QUARTILE_IN_SDS = 0.6745  # of a normal distribution
+DEBRIS_BELOW = 30  # a percentile of scatter; a lower valley only follows the debris
+HIGH_SCATTER_FROM = 70  # a percentile of scatter, used if there is no valley
+SATURATED_FROM = 0.7  # of the highest scatter; a valley above it only precedes saturated events
+
+Bounds = tuple[tuple[str, float], ...]  # Each is a comparison, such as ">=", and a value.
 
 
 @dataclass(frozen=True)
 class Levels:
-    """Dim and bright are both positive. Scatter is only low or high."""
+    """A marker's thresholds. Dim and bright are both positive. Scatter is only low or high."""
 
     positive_from: float
     dim_to: float
     bright_from: float
-    guessed: bool = False  # no valley tells negative from positive
+    guessed: bool = False  # True if no valley separates negative from positive
 
     def word(self, value: float) -> str:
+        """Return the level that a value is in."""
         if value < self.positive_from:
             return "-"
         return "dim" if value < self.dim_to else "+" if value < self.bright_from else "bright"
 
     def bounds(self, level: str, marker: str) -> Bounds:
+        """Return the comparisons that select the events at a level."""
         positive = (">=", self.positive_from)
         if marker in SCATTER:
             return (positive if level in ("+", "bright") else ("<", self.positive_from),)
@@ -54,51 +66,63 @@ LEVELS = "positive_from", "dim_to", "bright_from"
 
 
 def levels_of(marker: str, values: NDArray, final_top: float | None) -> Levels:
-    """From events on the common scale, or on a final one that runs from 0 to `final_top`."""
+    """Find a marker's thresholds from its values.
+
+    The values are on the common scale or, if they came transformed, run from 0 to `final_top`.
+    """
     if marker in SCATTER:
         cut = _between_small_and_large(values)
         return Levels(cut, cut, cut)
-    values = values / (top := final_top or 1)
+    top = final_top or 1
+    values = values / top
     peaks, valleys = peaks_of(values, evenly=True)
-    first, later = (
-        peaks < share for share in (FINAL_NEGATIVE_BELOW if final_top else NEGATIVE_BELOW)
+    first_is_negative = peaks[0] < (
+        FINAL_FIRST_NEGATIVE_BELOW if final_top else FIRST_NEGATIVE_BELOW
     )
-    negative = int(max(first[0], later.sum()))
-    guessed = not 0 < negative < len(peaks) or valleys[negative - 1] > HIGHEST_VALLEY
+    n_negative = int(max(first_is_negative, (peaks < NEGATIVE_BELOW).sum()))
+    guessed = not 0 < n_negative < len(peaks) or valleys[n_negative - 1] > HIGHEST_VALLEY
     if not guessed:
-        start = max(valleys[negative - 1], NO_VALLEY[0] * 0.75)
-    elif negative:  # positive cells, if any, are a tail
-        last = peaks[negative - 1]
-        start = np.clip(last + 3 * _spread(values, last, -1, valleys), *NO_VALLEY)
+        start = max(valleys[n_negative - 1], LOWEST_VALLEY)
+    elif n_negative:  # Positive cells, if there are any, are a tail of the negative peak.
+        last = peaks[n_negative - 1]
+        upper_edge = last + PEAK_EDGE * _peak_sd(values, last, -1, valleys)
+        start = np.clip(upper_edge, LOWEST_GUESS, HIGHEST_GUESS)
     else:
-        lower_edge = peaks[0] - 3 * _spread(values, peaks[0], 1, valleys)
-        start = np.clip(lower_edge, NO_VALLEY[0], POSITIVE_FROM)
-    between = valleys[valleys > start]
-    if marker == "CD45":  # bright means like lymphocytes, and blasts are dim down to the unstained
-        brightest = np.percentile(values, 98)
-        near = between[between > brightest - 2 * DIM_SPAN]
-        start, guessed = min(start, NO_VALLEY[0]), False
-        dim_to = bright_from = max(near[-1] if len(near) else brightest - DIM_SPAN, start + 0.02)
-    elif guessed and negative:
-        dim_to, bright_from = start + DIM_SPAN, max([start + 2 * DIM_SPAN, *between[-1:]])
-    elif len(between):
-        dim_to, bright_from = between[0], between[-1]
-    else:
-        spread = _spread(values, peaks[-1], 1, valleys)
-        dim_to = max(peaks[-1] - 2 * spread, (start + peaks[-1]) / 2, start + 0.02)
-        bright_from = max(peaks[-1] + spread, dim_to)
-    return Levels(float(start * top), float(dim_to * top), float(bright_from * top), bool(guessed))
+        lower_edge = peaks[0] - PEAK_EDGE * _peak_sd(values, peaks[0], 1, valleys)
+        start = np.clip(lower_edge, LOWEST_GUESS, POSITIVE_FROM)
+    higher = valleys[valleys > start]
+    if marker == "CD45":  # Bright means like lymphocytes. Blasts are dim down to the unstained.
+        brightest = np.percentile(values, BRIGHTEST_CD45)
+        near = higher[higher > brightest - 2 * DIM_SPAN]
+        start, guessed = min(start, LOWEST_GUESS), False
+        cut = near[-1] if len(near) else brightest - DIM_SPAN
+        dim_to = bright_from = max(cut, start + NARROWEST_DIM)
+    elif guessed and n_negative:
+        dim_to, bright_from = start + DIM_SPAN, max([start + 2 * DIM_SPAN, *higher[-1:]])
+    elif len(higher):
+        dim_to, bright_from = higher[0], higher[-1]
+    else:  # There is one positive peak.
+        sd = _peak_sd(values, peaks[-1], 1, valleys)
+        dim_to = max(peaks[-1] - 2 * sd, (start + peaks[-1]) / 2, start + NARROWEST_DIM)
+        bright_from = max(peaks[-1] + sd, dim_to)
+    return Levels(
+        positive_from=float(start * top),
+        dim_to=float(dim_to * top),
+        bright_from=float(bright_from * top),
+        guessed=bool(guessed),
+    )
 
 
 def _between_small_and_large(values: NDArray) -> float:
-    """The first valley that is neither behind the debris nor before a pile at the top."""
+    """Return the first valley that neither follows the debris nor precedes saturated events."""
     valleys = peaks_of(values, evenly=True)[1]
-    inside = (valleys > np.percentile(values, 30)) & (valleys < 0.7 * np.percentile(values, 99.5))
-    return float(valleys[inside][0] if inside.any() else np.percentile(values, 70))
+    lowest = np.percentile(values, DEBRIS_BELOW)
+    usable = valleys[(valleys > lowest) & (valleys < SATURATED_FROM * np.percentile(values, 99.5))]
+    return float(usable[0] if len(usable) else np.percentile(values, HIGH_SCATTER_FROM))
 
 
-def _spread(values: NDArray, peak: float, side: int, valleys: NDArray) -> float:
-    """A peak's SD, from its flank on one side as far as the next valley."""
-    away, ends = side * (values - peak), side * (valleys - peak)
-    flank = away[(away >= 0) & (away < ends[ends > 0].min(initial=np.inf))]
-    return float(np.median(flank) / 0.6745) if len(flank) else 0
+def _peak_sd(values: NDArray, peak: float, side: int, valleys: NDArray) -> float:
+    """Estimate a peak's SD from its lower (-1) or upper (1) side, as far as the next valley."""
+    distances, ends = side * (values - peak), side * (valleys - peak)
+    flank = distances[(distances >= 0) & (distances < ends[ends > 0].min(initial=np.inf))]
+    return float(np.median(flank) / QUARTILE_IN_SDS) if len(flank) else 0

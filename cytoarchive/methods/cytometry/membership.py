@@ -1,4 +1,4 @@
-"""Which events are in a population, and a fair draw of them from a stream."""
+"""Which events are in a population, and a random draw of them from a stream of events."""
 
 from dataclasses import dataclass
 
@@ -11,16 +11,18 @@ UNKNOWN = -1
 @dataclass(frozen=True)
 class Membership:
     codes: NDArray  # for each event: 0 or 1, or the position of its class; or UNKNOWN
-    classes: tuple[str, ...] | None = None  # None: in or out
+    classes: tuple[str, ...] | None = None  # None if each event is only in or out
 
     def masks(self, name: str) -> dict[str, NDArray]:
-        """Each population that it defines."""
+        """Return whether each event is in each population that this defines, by its name."""
+        if self.classes is None:
+            return {name: self.codes == 1}
         names = population_names(name, self.classes)
-        return {own: self.codes == i for i, own in enumerate(names, self.classes is None)}
+        return {population: self.codes == i for i, population in enumerate(names)}
 
 
 def population_names(name: str, classes: tuple[str, ...] | None) -> list[str]:
-    return [name] if classes is None else [f"{name}_{own}" for own in classes]
+    return [name] if classes is None else [f"{name}_{class_name}" for class_name in classes]
 
 
 class Reservoir:
@@ -31,11 +33,11 @@ class Reservoir:
         self.events, self._priorities = np.empty((channels, 0), np.float32), np.empty(0)
 
     def offer(self, events: NDArray, inside: NDArray, priorities: NDArray) -> None:
-        """`events` is channels by events."""
-        at = np.flatnonzero(inside)
-        self.count += len(at)
-        at = at[np.argsort(priorities[at])[: self.size]]
-        priorities = np.r_[self._priorities, priorities[at]]
+        """Consider those of `events` (channels by events) that `inside` marks."""
+        rows = np.flatnonzero(inside)
+        self.count += len(rows)
+        rows = rows[np.argsort(priorities[rows])[: self.size]]
+        priorities = np.r_[self._priorities, priorities[rows]]
         kept = np.argsort(priorities, kind="stable")[: self.size]
-        self.events = np.hstack([self.events, events[:, at]])[:, kept]
+        self.events = np.hstack([self.events, events[:, rows]])[:, kept]
         self._priorities = priorities[kept]

@@ -9,7 +9,7 @@ from cytoarchive.methods.cytometry.levels import Bounds
 from cytoarchive.methods.cytometry.vocabulary import parse_marker
 
 LONGEST = 1000  # characters
-LONGEST_NAME = 200
+LONGEST_NAME = 200  # characters; a population's name is no longer
 WORDS = {
     "low": r"dim ?(?:/|to) ?(?:-|neg(?:ative)?)|(?:-|neg(?:ative)?) ?(?:/|to) ?(?:dim|low?)|low?",
     "bright": r"\+{2,3}|bright\+?|br|high|hi",
@@ -25,7 +25,7 @@ LEVEL = re.compile(
     re.IGNORECASE,
 )
 LOWER_BOUND = re.compile(rf"({NUMBER}) ?<(=?) ?", re.IGNORECASE)
-BETWEEN = re.compile(r"(?:[ ,;/&]|and\b)*", re.IGNORECASE)
+SEPARATOR = re.compile(r"(?:[ ,;/&]|and\b)*", re.IGNORECASE)
 SPELLED_OUT = r"pos(?:itive)?|neg(?:ative)?|dim|weak|bright|high|low"
 RESPELLED = {
     rf"\(([-+]+|{SPELLED_OUT})\)": r"\1",  # CD19(+)
@@ -33,7 +33,7 @@ RESPELLED = {
     rf"(^|[,;] ?|(?<=[-+]) )({SPELLED_OUT}) (\w[\w-]*\w)"  # dim CD45
     rf"(?=$|[,;]| (?!{SPELLED_OUT}))": r"\1\3\2",
 }
-PLAIN = str.maketrans({"−": "-", "–": "-", "⁺": "+", "⁻": "-", "≥": ">=", "≤": "<="})
+TO_ASCII = str.maketrans({"−": "-", "–": "-", "⁺": "+", "⁻": "-", "≥": ">=", "≤": "<="})
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,19 @@ class Term:
 
 
 def parse_phenotype(text: str, markers: Sequence[str], populations: Sequence[str]) -> list[Term]:
+    """Return the terms of a phenotype, all of which an event must meet."""
     if len(text) > LONGEST:
         raise InputError(f"a phenotype has at most {LONGEST:,} characters")
-    rest, terms = " ".join(text.translate(PLAIN).split()), []
+    rest, terms = " ".join(text.translate(TO_ASCII).split()), []
     if re.search(r"\+/-|-/\+|±", rest):
         raise InputError("+/- can mean dim or partial; write dim or low, or leave the marker out")
     for spelling, usual in RESPELLED.items():
         rest = re.sub(spelling, usual, rest, flags=re.IGNORECASE)
-    while rest := rest[_length(BETWEEN, rest) :]:
+    while rest := rest[_length(SEPARATOR, rest) :]:
         lower = LOWER_BOUND.match(rest)
-        term, rest = _term(rest[lower.end() if lower else 0 :], markers, populations)
-        terms += [Term(term.name, None, ((f">{lower[2]}", float(lower[1])),))] if lower else []
+        term, rest = _first_term(rest[lower.end() if lower else 0 :], markers, populations)
+        if lower:  # as in 100<CD34<500
+            terms.append(Term(term.name, level=None, bounds=((f">{lower[2]}", float(lower[1])),)))
         terms.append(term)
         if term.name in populations and (lower or term.level not in ("+", "-")):
             raise InputError(f"{term.name} is a population, and can only be + or -")
@@ -64,23 +66,24 @@ def parse_phenotype(text: str, markers: Sequence[str], populations: Sequence[str
 
 
 def marker_named(name: str, markers: Sequence[str]) -> str:
-    if found := _known(name, markers):
+    """Return the marker that `name` is a spelling of, or raise InputError."""
+    if found := _find_marker(name, markers):
         return found
     raise unknown("marker", name, markers)
 
 
-def _known(name: str, markers: Sequence[str]) -> str | None:
+def _find_marker(name: str, markers: Sequence[str]) -> str | None:
     marker = parse_marker(name) if re.fullmatch(r"[\w.-]*\w", name) else None
     spellings = name.lower(), marker and marker.name.lower()
-    return next((own for typed in spellings for own in markers if own.lower() == typed), None)
+    return next((m for spelling in spellings for m in markers if m.lower() == spelling), None)
 
 
-def _term(text: str, markers: Sequence[str], populations: Sequence[str]) -> tuple[Term, str]:
-    """The first term, and the rest. A name may itself hold a sign, as `HLA-DR` does."""
+def _first_term(text: str, markers: Sequence[str], populations: Sequence[str]) -> tuple[Term, str]:
+    """Return the first term, and the rest of the text. A name may hold a sign, as `HLA-DR` does."""
     levels = [found for end in range(1, LONGEST_NAME) if (found := LEVEL.match(text, end))]
     names = {name.lower(): name for name in [*markers, *populations]}
     exact = [(names.get(text[: found.start()].lower()), found) for found in reversed(levels)]
-    loose = ((_known(text[: found.start()], markers), found) for found in levels)
+    loose = ((_find_marker(text[: found.start()], markers), found) for found in levels)
     for name, found in (*exact, *loose):
         if name and found["sign"]:
             return Term(name, None, ((found["sign"], float(found["value"])),)), text[found.end() :]
@@ -91,7 +94,7 @@ def _term(text: str, markers: Sequence[str], populations: Sequence[str]) -> tupl
         if re.match(rf"{re.escape(name)}($|[ ,;/&])", text, re.IGNORECASE):
             return Term(name, "+"), text[len(name) :]
     word = re.split(r"[ ,;/&<>]", text)[0]
-    if _known(word, markers) or not re.search(r"\w", word):
+    if _find_marker(word, markers) or not re.search(r"\w", word):
         raise InputError(f"'{text[:40]}' is not a marker with +, -, dim, bright, low or a bound")
     ends = [found.start() for found in levels if found.end() == len(word)]
     raise unknown("marker", word[: min(ends, default=len(word))], names.values())

@@ -16,15 +16,20 @@ Transform = Literal["arcsinh", "logicle", "mass", "none"]
 
 TOP_PER_COFACTOR = 1750  # the customary cofactor of 150 on an 18-bit instrument
 MASS_TOP = 5 * TOP_PER_COFACTOR  # ion counts have no range; their customary cofactor is 5
-LOGICLE = {"w": 0.5, "m": 4.5, "a": 0}
+LOGICLE = {"w": 0.5, "m": 4.5, "a": 0}  # the customary parameters
 USUAL_RANGES = (2**18, 2**20, 2**22, 2**24, 2**32)
 FINAL_BELOW = 32  # no transform in use gives more; no stained raw sample stays under it
 CHANNEL_NUMBERS = 1024
-RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+ZOOM_BELOW = 0.25  # of the range; a linear axis whose values stay below it shows only that part
+AXIS_MARGIN = 0.03  # of an axis's length, at each end
+LEAST_TICK_GAP = 0.09  # of the scale, so that labels do not overlap
 
 
 @dataclass(frozen=True)
 class Scale:
+    """The function that puts one channel's linear values on the common scale."""
+
     function: Literal["linear", "arcsinh", "logicle", "none"]
     top: float = 1
 
@@ -42,6 +47,7 @@ class Scale:
         return linear / np.float32(self.top)
 
     def linear(self, scaled: float) -> float:
+        """Return the linear value at a point of the scale."""
         if self.function == "logicle":
             from flowutils.transforms import logicle_inverse
 
@@ -49,16 +55,18 @@ class Scale:
         return self.top * (share_of_range(scaled) if self.function == "arcsinh" else scaled)
 
     def limits(self, scaled: NDArray) -> tuple[float, float]:
-        """Of a plot's axis: the instrument's range, or else that of the values."""
+        """Return the ends of a plot's axis: the instrument's range, or else that of the values."""
         finite = scaled[np.isfinite(scaled)]
         low, high = np.percentile(finite, [0.1, 99.9]).tolist() if len(finite) else (0, 1)
         if self.function != "none":
-            low, high = min(low, 0), 1 if high > 0.25 or self.function != "linear" else high
-        margin = 0.03 * (high - low) or 1
+            low = min(low, 0)
+            if self.function != "linear" or high > ZOOM_BELOW:
+                high = 1
+        margin = AXIS_MARGIN * (high - low) or 1
         return low - margin, high + margin
 
     def ticks(self, low: float, high: float) -> dict[float, str]:
-        """Labels by position: decades for a stain, and round numbers for the rest."""
+        """Return an axis's labels by position: decades for a stain, or else round numbers."""
         if self.function in ("linear", "none"):
             unit = 10 ** np.floor(np.log10((high - low) * self.top / 5))
             step = next(n * unit for n in (1, 2, 5, 10) if (high - low) * self.top / n / unit <= 6)
@@ -68,8 +76,8 @@ class Scale:
         for sign, prefix in ((1, ""), (-1, "−")):
             for power in range(11):
                 at = float(self(np.array([sign * 10.0**power], np.float32))[0])
-                if low < at < high and min(abs(at - other) for other in ticks) > 0.09:
-                    ticks[at] = f"{prefix}10{str(power).translate(RAISED)}"
+                if low < at < high and min(abs(at - other) for other in ticks) > LEAST_TICK_GAP:
+                    ticks[at] = f"{prefix}10{str(power).translate(SUPERSCRIPTS)}"
         return ticks
 
 
@@ -87,12 +95,15 @@ def scale_for(kind: Kind, top: float, transform: Transform) -> Scale:
 
 
 def share_of_range(scaled: float) -> float:
-    """The linear value at a height on the arcsinh scale, over the top of the range."""
+    """Return the linear value at a point of the arcsinh scale, as a share of the range."""
     return float(np.sinh(scaled * np.arcsinh(TOP_PER_COFACTOR)) / TOP_PER_COFACTOR)
 
 
 def is_instrument_range(top: float) -> bool:
-    """A power of two or a round number. Programs that save events often state their maximum."""
+    """Return whether `top` is a power of two or a round number, as an instrument's range is.
+
+    Programs that save events often state the largest value instead.
+    """
     binary = abs(top - 2 ** round(np.log2(top))) <= 1
     return binary or float(f"{top:.2g}") in (top, top + 1)
 
