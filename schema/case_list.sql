@@ -1,4 +1,4 @@
--- A page of the cases whose columns or samples' ids hold every one of some words, latest first.
+-- One page of the cases whose columns or sample ids contain all the given words, latest first.
 WITH tubes AS (
     SELECT case_id, count(*) AS tubes, string_agg(sample_id, ' ') AS ids, max(added_at) AS added,
         list_sort(list_distinct(flatten(list(quality_flags)))) AS quality_flags

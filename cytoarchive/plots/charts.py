@@ -14,7 +14,7 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from cytoarchive.errors import InputError, one_of
 from cytoarchive.plots.colors import BLUE, group_symbol
@@ -128,6 +128,8 @@ def _plot_lines(
         locator = AutoDateLocator(minticks=2, maxticks=5)
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    elif all(isinstance(point.x, int) for point in points):
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     heights = [point.y for point in points]
     if chart.log:
         # The scale is linear near zero, so that a result of 0% is drawn too.

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cytoarchive.methods.cytometry.markers import SCATTER
+from cytoarchive.methods.cytometry.markers import SCATTER, marker_order
 from cytoarchive.methods.cytometry.transforms import Scale
 from cytoarchive.plots.colors import GREY, POPULATION_COLORS
 from cytoarchive.results import Tube
@@ -68,7 +68,7 @@ class Dots:
 
     def pairs(self) -> list[MarkerPair]:
         """Pair the markers for an overview of the sample, or the channels if it has no markers."""
-        markers = [axis.marker for axis in self.axes if axis.marker]
+        markers = sorted((axis.marker for axis in self.axes if axis.marker), key=marker_order)
         return marker_pairs(markers or [axis.name for axis in self.axes])
 
     def layers(self) -> list[PopulationLayer]:

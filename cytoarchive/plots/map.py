@@ -75,7 +75,8 @@ def _plot_index(axes: Axes, points: list[Point], column: str) -> None:
         bbox_to_anchor=(1, 1),
     )
     markers = shortened(" ".join(points[0]["markers"]), 80)
-    axes.set_title(f"FINE map of {len(points):,} samples\n{markers}", loc="left")
+    count = "1 sample" if len(points) == 1 else f"{len(points):,} samples"
+    axes.set_title(f"FINE map of {count}\n{markers}", loc="left")
     axes.set(xlabel="MDS 1 (Fisher distance)", ylabel="MDS 2 (Fisher distance)")
     axes.set_aspect("equal", "datalim")
     remove_frame(axes)
