@@ -1,6 +1,9 @@
 """The commands, in the order that `--help` lists them."""
 
+from typing import Any
+
 import typer
+from typer.core import TyperCommand
 
 from cytoarchive.cli import (
     batch,
@@ -14,6 +17,15 @@ from cytoarchive.cli import (
     search,
     serve,
 )
+
+
+class QueryCommand(TyperCommand):
+    """A command whose argument may start with a SQL comment, which is not an option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args = [f" {arg}" if arg.startswith("--") and "\n" in arg else arg for arg in args]
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="An archive for flow cytometry: nearest cases and SQL over FCS files.\n\n"
@@ -48,7 +60,7 @@ for command in (
     maintenance.reindex,
     safety.backup,
 ):
-    app.command()(command)
+    app.command(cls=QueryCommand if command is search.sql else None)(command)
 app.add_typer(gate.app, name="gate")
 app.add_typer(classif1.app, name="classif1")
 app.add_typer(batch.app, name="batch")

@@ -83,6 +83,12 @@ def test_a_query_is_read_as_duckdb_reads_it(cohort, query, answer):
     assert cohort.one(query) == answer
 
 
+def test_a_query_on_the_command_line_may_start_with_a_comment(cohort):
+    query = "-- my query (v2)\nselect 7 as n where 1 = 1"
+    shown = cohort.run("sql", cohort.archive.path, query, "--format", "csv")
+    assert shown.stdout.split() == ["n", "7"]
+
+
 def references_in(cohort, query):
     with Store(cohort.archive.path).reading() as db:
         return references(db, query)
