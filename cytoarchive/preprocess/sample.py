@@ -23,6 +23,7 @@ from cytoarchive.preprocess.raw import RawSample
 
 BY_DETECTOR = "no marker is named, so channels are matched by detector; `markers` can name them"
 FINAL = "the values look transformed already, and are kept as they are (transform: none)"
+SUPPLY_MATRIX = "`correct --spillover` or `lookup --spillover` can supply one"
 OVERSHOOT = 4  # If values exceed a range by more than this ratio, the range is wrong.
 
 
@@ -181,10 +182,10 @@ def _compensation(
             return applied
     except InputError as error:
         if needed:
-            notes.append(f"{error}, so none is applied; `correct --spillover` can supply one")
+            notes.append(f"{error}, so none is applied; {SUPPLY_MATRIX}")
             return Compensation("unusable")
     if needed:
-        notes.append("there is no spillover matrix; `correct --spillover` can supply one")
+        notes.append(f"there is no spillover matrix; {SUPPLY_MATRIX}")
     return Compensation("missing" if needed else "not needed")
 
 
