@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cytoarchive.errors import InputError, listed
+from cytoarchive.formats.limits import MAX_BYTES, check_cell_count
 from cytoarchive.formats.text import decode_text
-from cytoarchive.formats.worksheet import HEAD_ROWS, Worksheet, cell_text
+from cytoarchive.formats.worksheet import HEAD_ROWS, ZIP_MAGIC, Worksheet, cell_text
 
-MAX_BYTES = 400_000_000  # For a workbook, this is its size once unpacked.
-MAX_CELLS = 50_000_000
 DELIMITERS = "\t;,|"  # The first wins a tie, because a comma may be a decimal mark.
-ZIP_MAGIC = b"PK\x03\x04"
 WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 DBASE_MEMO_TYPES = "MGP"
 
@@ -81,11 +79,6 @@ def parse_delimited(data: bytes, delimiters: str, max_rows: int | None = None) -
         raise InputError(f"row {start}: {error}; check its quotation marks") from None
     filled = [row for row in rows if any(row.cells)]
     return TextTable(filled, reader.line_num, delimiter=delimiter, encoding=encoding)
-
-
-def check_cell_count(count: int) -> None:
-    if count > MAX_CELLS:
-        raise InputError(f"it is over the limit of {MAX_CELLS:,} cells")
 
 
 def _reader(text: str, delimiter: str, strict: bool) -> Any:

@@ -18,8 +18,14 @@ from xml.parsers import expat
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from cytoarchive.errors import InputError
-from cytoarchive.formats.cells import MAX_BYTES, ZIP_MAGIC, check_cell_count
-from cytoarchive.formats.worksheet import MergedCells, NumberFormat, Worksheet, parse_number_format
+from cytoarchive.formats.limits import MAX_BYTES, check_cell_count
+from cytoarchive.formats.worksheet import (
+    ZIP_MAGIC,
+    MergedCells,
+    NumberFormat,
+    Worksheet,
+    parse_number_format,
+)
 
 TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"

@@ -10,6 +10,7 @@ from typing import Any
 from cytoarchive.formats.columns import ID_HEADER
 from cytoarchive.formats.ids import SPREADSHEET_DIGITS, is_id_header
 
+ZIP_MAGIC = b"PK\x03\x04"  # the first bytes of an .xlsx or .ods file
 HEAD_ROWS = 50  # A header is looked for in this many rows.
 # A number format consists of quoted text, escaped characters, padding, [colours] and the rest.
 FORMAT_TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]|.', re.DOTALL)
