@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from warnings import catch_warnings, filterwarnings
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,18 +159,16 @@ def unclassified_warnings(classifier: Classifier, values: NDArray, cases: list[s
 
 
 def patient_folds(classes: NDArray, patients: NDArray) -> list[NDArray]:
-    """Return a mask of the cases that each fold holds out. A patient's cases stay together."""
-    from sklearn.model_selection import StratifiedGroupKFold
+    """Return a mask of the cases that each fold holds out. A patient's cases stay together.
 
-    n_folds = min(FOLDS, len(np.unique(patients)))
-    folds = []
-    if n_folds > 1:
-        splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=0)
-        with catch_warnings():  # A class may have fewer cases than there are folds.
-            filterwarnings("ignore", "The least populated class")
-            splits = list(splitter.split(classes, classes, patients))
-        folds = [np.isin(np.arange(len(classes)), test) for _, test in splits if len(test)]
-    if not folds or any(classes[~fold].all() or not classes[~fold].any() for fold in folds):
+    The patients are shuffled within each class, and then given to the folds in turn.
+    """
+    _, first_cases, patient_of_case = np.unique(patients, return_index=True, return_inverse=True)
+    shuffle = np.random.default_rng(0).random(len(first_cases))
+    turn_of_patient = np.argsort(np.lexsort((shuffle, classes[first_cases])))
+    fold_of_case = turn_of_patient[patient_of_case] % FOLDS
+    folds = [fold_of_case == fold for fold in np.unique(fold_of_case)]
+    if any(classes[~fold].all() or not classes[~fold].any() for fold in folds):
         raise InputError(
             "cross-validation needs at least two patients in the reference, and at least two in "
             "the other classes together"

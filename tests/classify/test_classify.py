@@ -192,3 +192,18 @@ def test_a_measurement_that_separates_the_classes_is_kept_and_its_loss_is_told(l
     assert train(lab).columns == ["blasts"]
     report = lab.archive.annotate(lab.sheet("case_id,blasts", "Zeb0-1,<0.1"))
     assert "aml now calls 120 cases differently" in report.warnings[-1]
+
+
+def test_folds_are_as_balanced_as_those_of_scikit_learn():
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    def counts(folds):
+        return np.sort([np.bincount(classes[fold], minlength=3) for fold in folds], axis=0).tolist()
+
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        class_of_patient = rng.permutation(np.repeat([0, 1, 2], rng.integers(5, 20, 3)))
+        patients = np.repeat(np.arange(len(class_of_patient)), 2)
+        classes = class_of_patient[patients]
+        splits = StratifiedGroupKFold(5).split(classes, classes, patients)
+        assert counts(patient_folds(classes, patients)) == counts(test for _, test in splits)

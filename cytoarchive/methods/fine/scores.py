@@ -8,11 +8,10 @@ BINS = 10  # for a reliability diagram; each holds a tenth of the range of proba
 
 def average_precision(right: NDArray) -> float:
     """Score a ranking, from whether each case in it has the label. NaN if none has."""
-    from sklearn.metrics import average_precision_score
-
-    if not right.any():
+    ranks = 1 + np.flatnonzero(right)
+    if not len(ranks):
         return np.nan
-    return float(average_precision_score(right, -np.arange(len(right))))
+    return float(np.mean(np.arange(1, len(ranks) + 1) / ranks))
 
 
 def balanced_accuracy(labels: NDArray, right: NDArray) -> float:

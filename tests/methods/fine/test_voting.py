@@ -8,6 +8,16 @@ from cytoarchive.methods.fine.clusters import silhouette
 from cytoarchive.methods.fine.voting import VOTERS, Calibration
 
 
+def test_average_precision_equals_that_of_scikit_learn():
+    from sklearn.metrics import average_precision_score
+
+    rng = np.random.default_rng(0)
+    for n in range(2, 60):
+        right = rng.permutation(n) <= rng.integers(n)
+        expected = average_precision_score(right, -np.arange(n))
+        assert scores.average_precision(right) == pytest.approx(expected)
+
+
 def test_average_precision_is_the_mean_precision_at_each_hit():
     assert scores.average_precision(np.array([1, 0, 0, 1, 1, 0], bool)) == pytest.approx(
         (1 / 1 + 2 / 4 + 3 / 5) / 3
