@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cytoarchive.errors import InputError, listed
-from cytoarchive.formats.limits import MAX_BYTES, check_cell_count
+from cytoarchive.formats.limits import check_cell_count, read_whole
 from cytoarchive.formats.text import decode_text
 from cytoarchive.formats.worksheet import HEAD_ROWS, ZIP_MAGIC, Worksheet, cell_text
 
@@ -36,12 +36,6 @@ class TextTable:
     @property
     def name(self) -> str:
         return self.worksheet.name if self.worksheet else ""
-
-
-def read_whole(path: Path) -> bytes:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
-    return path.read_bytes()
 
 
 def read_table(path: Path, delimiters: str = DELIMITERS) -> TextTable:

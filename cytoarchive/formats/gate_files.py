@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError
-from cytoarchive.formats.cells import read_whole
 from cytoarchive.formats.dataset import whole_number
 from cytoarchive.formats.fcs_writer import write_fcs
 from cytoarchive.formats.labels import Imported
+from cytoarchive.formats.limits import read_whole
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.compensation import Compensation
 from cytoarchive.methods.cytometry.membership import Membership

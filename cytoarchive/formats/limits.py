@@ -1,9 +1,17 @@
-"""The largest table that is read."""
+"""The largest file and the largest table that are read."""
+
+from pathlib import Path
 
 from cytoarchive.errors import InputError
 
 MAX_BYTES = 400_000_000  # For a workbook, this is its size once unpacked.
 MAX_CELLS = 50_000_000
+
+
+def read_whole(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes")
+    return path.read_bytes()
 
 
 def check_cell_count(count: int) -> None:

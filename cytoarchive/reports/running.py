@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cytoarchive.errors import InputError, listed, one_of, reading, unknown
-from cytoarchive.formats.cells import read_whole
+from cytoarchive.formats.limits import read_whole
 from cytoarchive.formats.rows import write_csv
 from cytoarchive.reports.document import Document, Section, parameter_names, parse_report
 from cytoarchive.reports.writing import WRITERS, provenance

@@ -1,10 +1,10 @@
 """Find the tables and views that a query reads, itself or through views and macros."""
 
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from cytoarchive.store.sql import Db, column
+from cytoarchive.store.sql import Db, column, view_scripts
 from cytoarchive.store.syntax import Syntax, parse, tokens
 
 EVENT_FILES = "event_files"  # the variable that lists the events' files, and the macro that sets it
@@ -13,13 +13,7 @@ VIEWS = """
     SELECT lower(if(schema_name = 'stored', 'stored.', '') || view_name), sql
     FROM duckdb_views() WHERE database_name = 'archive'
 """
-MACROS = """
-    SELECT lower(function_name),
-        string_agg(if(function_type = 'macro', 'SELECT ', '') || macro_definition, ';')
-    FROM duckdb_functions() WHERE database_name = 'archive' GROUP BY 1
-"""
-
-_macros_by_views: dict[frozenset[str], Mapping[str, str]] = {}
+MACRO = re.compile(r"^CREATE OR REPLACE MACRO (\w+)(.*?);$", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ def references(db: Db, sql: str) -> References:
     """
     query, tables = parse(sql), column(db, TABLES)
     views = dict(db.execute(VIEWS).fetchall())
-    macros = _macros(db, views)
+    macros = _macros()
     everything = {*views, *(f"stored.{table}" for table in tables)}
     relations, functions, pending = set[str](), set[str](), [query]
     while pending:
@@ -60,17 +54,13 @@ def references(db: Db, sql: str) -> References:
     )
 
 
-def _macros(db: Db, views: Mapping[str, str]) -> Mapping[str, str]:
-    """Return the body of each macro, as a query.
+@cache
+def _macros() -> dict[str, str]:
+    """Return the text of each macro, in which every word will count as a name.
 
-    Listing them takes 10 ms. They are created together with the views, so the list is kept for as
-    long as the views stay the same.
+    It is read from the schema's files, because DuckDB takes 10 ms to list its functions.
     """
-    key = frozenset(views.values())
-    if (macros := _macros_by_views.get(key)) is None:
-        _macros_by_views.clear()
-        macros = _macros_by_views[key] = dict(db.execute(MACROS).fetchall())
-    return macros
+    return dict(MACRO.findall(re.sub(r"\s*--.*", "", view_scripts())))
 
 
 @lru_cache(128)
