@@ -53,12 +53,12 @@ def member_rows(scope: Scope, members: Members, new: list[int]) -> list[dict[str
     that is nearest to it.
     """
     signatures, landmarks = members.signatures, members.signatures[members.landmark]
-    between_landmarks = landmarks.estimates(landmarks)
+    between_landmarks = landmarks.map_estimates(landmarks)
     layout, landmark_clusters = Map.fit(between_landmarks), clusters(between_landmarks)
     rows = []
     for start in range(0, len(new), PLACED_AT_A_TIME):
         positions = new[start : start + PLACED_AT_A_TIME]
-        estimates = signatures[positions].estimates(landmarks)
+        estimates = signatures[positions].map_estimates(landmarks)
         places, found = layout.place(estimates), landmark_clusters[estimates.argmin(axis=1)]
         rows += [
             {

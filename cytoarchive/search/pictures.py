@@ -117,6 +117,7 @@ def _place(samples: IndexedSamples, tube: SearchedTube) -> Point:
     every_row = np.ones(len(samples), bool)
     distances = MarkerDistances(samples, tube, MarkerSet(panel.markers, [panel]), every_row)
     landmarks = panel.signatures[panel.landmark]
-    layout = Map.fit(landmarks.estimates(landmarks))
-    [(x, y)] = layout.place(distances.estimates[None, panel.rows[panel.landmark]]).tolist()
+    layout = Map.fit(landmarks.map_estimates(landmarks))
+    signature = distances.space.signature_of(distances.density, panel)
+    [(x, y)] = layout.place(signature.map_estimates(landmarks)).tolist()
     return {"name": Path(tube.name).name, "index_id": panel.index.scope.id, "x": x, "y": y}

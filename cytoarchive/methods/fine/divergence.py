@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 from cytoarchive.methods.fine.density import Density
 from cytoarchive.methods.numerics.threads import parallel_map
 
+# Sampling noise can make the estimate for two very similar samples negative. They are then given
+# this divergence, in nats, since zero would say that they are the same.
+LEAST_DIVERGENCE = 0.001
+
 
 def divergences(one: Density, others: Sequence[Density]) -> NDArray:
     """Return the divergence between one sample and each of the others.
@@ -20,7 +24,8 @@ def divergences(one: Density, others: Sequence[Density]) -> NDArray:
     others_to_one = negative_entropies - one.mean_logs([other.held_out for other in others])
     one_to_others = one.negative_entropy - Density.mean_logs_over(one.held_out, others)
     penalties = one.few_events_penalty + np.array([other.few_events_penalty for other in others])
-    return np.maximum(others_to_one + one_to_others, 0) + penalties
+    least = np.where(negative_entropies == one.negative_entropy, 0, LEAST_DIVERGENCE)
+    return np.maximum(others_to_one + one_to_others, least) + penalties
 
 
 def divergence_matrix(densities: Sequence[Density], first: int | None = None) -> NDArray:
@@ -35,4 +40,5 @@ def divergence_matrix(densities: Sequence[Density], first: int | None = None) ->
     column_to_row = negative_entropies - np.array(logs[:n_rows])
     row_to_column = (negative_entropies[:n_rows] - np.array([row[:n_rows] for row in logs])).T
     penalties = np.array([density.few_events_penalty for density in densities])
-    return np.maximum(column_to_row + row_to_column, 0) + (penalties[:n_rows, None] + penalties)
+    least = np.where(negative_entropies[:n_rows, None] == negative_entropies, 0, LEAST_DIVERGENCE)
+    return np.maximum(column_to_row + row_to_column, least) + (penalties[:n_rows, None] + penalties)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from cytoarchive.methods.fine.divergence import LEAST_DIVERGENCE
 from cytoarchive.methods.fine.signature import Signatures
 
 ROUND = 16  # samples that are compared exactly at a time
@@ -43,6 +44,7 @@ def least_ratio(exact: NDArray, estimates: NDArray) -> float:
 
     Near-copies are ignored, since their ratios are mostly noise.
     """
+    exact = np.where(exact > LEAST_DIVERGENCE, exact, 0)  # That value stands for any lower one.
     usable = estimates > np.median(estimates) * NEAR_COPY
     return MARGIN * float(np.min(exact[usable] / estimates[usable])) if usable.any() else 0
 

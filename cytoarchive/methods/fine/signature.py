@@ -19,6 +19,7 @@ from cytoarchive.methods.numerics.kmeans import quantise
 CODEBOOK_SIZE = 256  # centres; a signature then takes 2 kB
 CODEBOOK_POINTS = 30_000  # drawn from the sketches, to fit the codebook
 CODEBOOK_ROUNDS = 8  # of k-means
+MAP_RESOLUTION = 0.02  # nats; about the noise of an estimate between two replicates
 LARGEST_SQUARE = 50  # in bandwidths squared; it keeps the kernel within the range of float32
 
 
@@ -39,8 +40,23 @@ class Signatures:
 
     def estimates(self, others: "Signatures") -> NDArray:
         """Estimate the divergence between each of these (rows) and each of the others."""
+        return np.maximum(self._signed_estimates(others), 0)
+
+    def map_estimates(self, others: "Signatures") -> NDArray:
+        """Return estimates that are zero only for identical samples, as a map needs them.
+
+        Noise makes some estimates between replicates negative. At zero, a chain of such pairs would
+        become one point. So low estimates follow a curve that keeps their order and stays positive.
+        """
+        estimates = self._signed_estimates(others)
+        low = estimates < MAP_RESOLUTION
+        estimates[low] = MAP_RESOLUTION**2 / (2 * MAP_RESOLUTION - estimates[low])
+        estimates[low & (self._self_products[:, None] == others._self_products)] = 0
+        return estimates
+
+    def _signed_estimates(self, others: "Signatures") -> NDArray:
         crossed = self.shares @ others.logs.T + self.logs @ others.shares.T
-        return np.maximum(self._self_products[:, None] + others._self_products - crossed, 0)
+        return self._self_products[:, None] + others._self_products - crossed
 
     @classmethod
     def stacked(cls, parts: Sequence["Signatures"]) -> "Signatures":

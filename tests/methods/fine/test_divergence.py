@@ -7,7 +7,7 @@ from cytoarchive.methods.fine import neighbors
 from cytoarchive.methods.fine.density import Density, Space, maximal_smoothing, pooled_sd
 from cytoarchive.methods.fine.divergence import divergence_matrix, divergences
 from cytoarchive.methods.fine.embedding import Map, classical_mds, geodesics
-from cytoarchive.methods.fine.signature import Signatures
+from cytoarchive.methods.fine.signature import Signatures, fit_codebook, signature
 from cytoarchive.methods.fine.sketch import sketch
 
 
@@ -97,3 +97,18 @@ def test_the_nearest_samples_are_among_the_candidates(monkeypatch):
         others, _ = cells.candidates(i)
         nearest = signatures[i : i + 1].estimates(signatures)[0].argsort()[1:11]
         assert set(nearest) < set(others) and i not in others and len(others) < 500
+
+
+def test_replicates_are_never_the_same_sample():
+    rng = np.random.default_rng(0)
+    sketches = [sketch(rng.normal(size=(600, 5)), seed) for seed in range(12)]
+    space = Space(pooled_sd(sketches), 1.0)
+    densities = [Density(one, space) for one in sketches]
+    different = ~np.eye(12, dtype=bool)
+    assert ((divergence_matrix(densities) > 0) == different).all()
+
+    codebook = fit_codebook(sketches, space.unit)
+    signatures = Signatures.stacked([signature(one, codebook, space)[0] for one in densities])
+    assert (signatures.estimates(signatures)[different] == 0).any()
+    estimates = signatures.map_estimates(signatures)
+    assert len(np.unique(Map.fit(estimates).place(estimates).round(3), axis=0)) == 12
