@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from os import PathLike
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from cytoarchive.plots.dots import Dots
     from cytoarchive.reports.document import Document
     from cytoarchive.search.nearest import Search
+    from cytoarchive.store.edit import Edit
 
 File = str | PathLike[str]
 
@@ -65,6 +66,30 @@ class Archive:
 
     def _store(self, create: bool = False) -> Store:
         return Store(self.path, create=create, **self._use)
+
+    def _edit(self, command: Callable[..., Edit], *arguments: Any) -> Report:
+        """Carry out the edit that `command(store, change, *arguments)` returns."""
+        from cytoarchive.derived.update import run_edit
+
+        store = self._store()
+        return run_edit(store, lambda change: command(store, change, *arguments), self._progress)
+
+    def _indexed(self, population: str) -> Store:
+        """Return the store, after giving the population an index if this is its first search."""
+        from cytoarchive.derived.indexing import index_if_needed
+
+        store = self._store()
+        index_if_needed(store, [population], self._progress)
+        return store
+
+    def _for_query(self, query: str, parameters: Parameters) -> Store:
+        """Return the store, after indexing the populations whose neighbours a query asks for."""
+        from cytoarchive.derived.indexing import index_for_query
+
+        store = self._store()
+        values = parameters.values() if isinstance(parameters, Mapping) else parameters or ()
+        index_for_query(store, query, values, self._progress)
+        return store
 
     def for_user(
         self, name: str, *, progress: Progress = silent, limits: Limits | None = None
@@ -161,7 +186,7 @@ class Archive:
         """Give labels or detectors their markers: `-` for unused, or empty to drop the rule."""
         from cytoarchive.maintenance.correct import set_markers
 
-        return set_markers(self._store(), names, Selection(samples, where=where), self._progress)
+        return self._edit(set_markers, names, Selection(samples, where=where))
 
     def correct(
         self,
@@ -175,10 +200,10 @@ class Archive:
     ) -> Report:
         """Treat samples differently, starting again from their originals."""
         from cytoarchive.maintenance.correct import correct
-        from cytoarchive.preprocess.options import choices
+        from cytoarchive.preprocess.options import GivenOptions, choices
 
-        given = choices(transform, spillover, range, role)
-        return correct(self._store(), Selection(samples, where=where), given, self._progress)
+        given = GivenOptions(**choices(transform, spillover, range, role))
+        return self._edit(correct, Selection(samples, where=where), given)
 
     def reindex(
         self, *, bandwidth: float | str | None = None, weighting: str | None = None
@@ -251,7 +276,9 @@ class Archive:
         given = GivenOptions(**choices(spillover=spillover, markers=markers))
         file_options = FileOptions(given, Path(gate) if gate else None, batch)
         options = SearchOptions(k, where, population, exact, reasons)
-        search = lookup(self._store(), [*map(as_tube, _flat(tubes))], file_options, options)
+        search = lookup(
+            self._indexed(population), [*map(as_tube, _flat(tubes))], file_options, options
+        )
         if dots:
             from cytoarchive.search.pictures import with_dots
 
@@ -274,7 +301,10 @@ class Archive:
         from cytoarchive.search.nearest import SearchOptions, similar
 
         search = similar(
-            self._store(), str(id), SearchOptions(k, where, population, exact, reasons), case
+            self._indexed(population),
+            str(id),
+            SearchOptions(k, where, population, exact, reasons),
+            case,
         )
         return self._plotted(search, population, plot)
 
@@ -327,7 +357,7 @@ class Archive:
         from cytoarchive.search.nearest import SearchOptions
 
         options = SearchOptions(where=where, population=population, exact=exact)
-        return evaluate(self._store(), label, options, self._progress)
+        return evaluate(self._indexed(population), label, options, self._progress)
 
     def diagnoses(self) -> pa.Table:
         """What each spelling of a diagnosis votes as."""
@@ -347,7 +377,7 @@ class Archive:
         """What `map` draws: each index's samples, with their place and their `value`."""
         from cytoarchive.search.pictures import map_points
 
-        return map_points(self._store(), color, population, None, where)
+        return map_points(self._indexed(population), color, population, None, where)
 
     def map(
         self,
@@ -368,7 +398,7 @@ class Archive:
         from cytoarchive.plots.map import map_figure, map_warnings
         from cytoarchive.search.pictures import map_points, places
 
-        store = self._store()
+        store = self._indexed(population)
         new, warnings = places(store, [*map(Path, _flat([place]))] if place else [], population)
         indexes = map_points(store, color, population, panel, where)
         figure = map_figure(indexes, color, new)
@@ -382,11 +412,11 @@ class Archive:
 
     def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
         """Run one query. It cannot change the archive or read outside it."""
-        return table(self._store(), query, parameters)
+        return table(self._for_query(query, parameters), query, parameters)
 
     def sql_rows(self, query: str, parameters: Parameters = None) -> AbstractContextManager[Rows]:
         """As `sql`, for results too large for memory: the columns' names, and the rows in turn."""
-        return rows(self._store(), query, parameters)
+        return rows(self._for_query(query, parameters), query, parameters)
 
     def info(self) -> Info:
         from cytoarchive.maintenance.info import info
@@ -434,7 +464,7 @@ class Archive:
 
     def record_download(self, kind: str, query: str) -> None:
         """Log that a query's result was given out as a file."""
-        self._store().record("download", kind, query)
+        self._store().record_query("download", kind, query)
 
 
 class _CommandGroup:
@@ -442,6 +472,7 @@ class _CommandGroup:
 
     def __init__(self, archive: Archive) -> None:
         self._store, self._progress = archive._store, archive._progress
+        self._edit, self._indexed = archive._edit, archive._indexed
 
 
 class Gates(_CommandGroup):
@@ -457,7 +488,7 @@ class Gates(_CommandGroup):
         from cytoarchive.populations.gates import import_files
 
         paths, which = [Path(file) for file in files], Selection(samples, where=where)
-        return import_files(self._store(), paths, which, prefix, name, self._progress)
+        return self._edit(import_files, paths, which, prefix, name)
 
     def define(
         self,
@@ -470,10 +501,11 @@ class Gates(_CommandGroup):
         where: str | None = None,
     ) -> Report:
         """A population by a SQL condition on `events`, or with `scaled` on `scaled_events`."""
-        from cytoarchive.populations.labels import define
+        from cytoarchive.populations.conditions import define
+        from cytoarchive.store.definitions import Condition
 
         which = Selection(samples, where=where)
-        return define(self._store(), name, condition, scaled, parent, which, self._progress)
+        return self._edit(define, Condition(name, condition, scaled, parent, key=None), which)
 
     def draw(
         self,
@@ -503,10 +535,11 @@ class Gates(_CommandGroup):
         costs: Sequence[float] = (),
     ) -> Report:
         """Learn the labels, and gate every sample that has the channels, now and later."""
-        from cytoarchive.populations.gates import TrainingRequest, train
+        from cytoarchive.populations.gates import train
+        from cytoarchive.populations.training import TrainingRequest
 
         request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
-        return train(self._store(), name, request, self._progress)
+        return self._edit(train, name, request, self._progress)
 
     def evaluate(
         self,
@@ -525,7 +558,7 @@ class Gates(_CommandGroup):
     ) -> GateEvaluation:
         """Hold out each patient in turn, or else the samples that `test` selects."""
         from cytoarchive.populations.evaluation import GateEvaluator
-        from cytoarchive.populations.gates import TrainingRequest
+        from cytoarchive.populations.training import TrainingRequest
 
         request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
         trial = GateEvaluator(test, splits, replicates, by_class, bool(plot))
@@ -541,9 +574,15 @@ class Gates(_CommandGroup):
 
     def drop(self, name: str) -> Report:
         """Delete a trained gate, imported labels or a condition."""
-        from cytoarchive.populations.labels import drop
+        from cytoarchive.populations.gates import drop
 
-        return drop(self._store(), name, self._progress)
+        return self._edit(drop, name)
+
+    def index(self, *populations: str) -> Report:
+        """Index populations now, and not at their first search."""
+        from cytoarchive.populations.gates import index
+
+        return self._edit(index, populations)
 
     def set_limits(self, *, detection: int, quantification: int) -> None:
         """The least counts of events that are detected, and that are quantified."""
@@ -567,11 +606,17 @@ class Classifiers(_CommandGroup):
     ) -> Training:
         """Learn a column of `cases`, and classify every case, now and later."""
         from cytoarchive.classify.learning_set import LearningSet
-        from cytoarchive.classify.training import Learner
+        from cytoarchive.classify.training import train
 
         group = LearningSet(label, str(reference), where, reference_where)
-        return Learner(as_list(columns), percentiles, max_columns).train(
-            self._store(), name, group, self._progress
+        return train(
+            self._store(),
+            name,
+            group,
+            columns=as_list(columns),
+            percentiles=percentiles,
+            max_columns=max_columns,
+            progress=self._progress,
         )
 
     def show(
@@ -629,7 +674,7 @@ class BatchEffects(_CommandGroup):
         """How often the nearest neighbour shares a column's value, beside chance."""
         from cytoarchive.search.effects import batch_effects
 
-        return batch_effects(self._store(), as_list(columns), population)
+        return batch_effects(self._indexed(population), as_list(columns), population)
 
     def correct(self, column: str, *, reference: str | None = None) -> Report:
         """Correct the search for a column, now and later; fitted on the `reference` samples."""

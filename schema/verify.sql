@@ -17,6 +17,8 @@ UNION ALL SELECT DISTINCT 'key ' || key, 'stored.' || place || ' has rows of no 
     UNION ALL SELECT key, 'labels' FROM stored.labels
     UNION ALL SELECT key, 'populations' FROM stored.populations
     UNION ALL SELECT key, 'members' FROM stored.members
+    UNION ALL SELECT key, 'memberships' FROM stored.memberships
+    UNION ALL SELECT key, 'inputs' FROM stored.inputs
 ) ANTI JOIN known USING (key)
 UNION ALL SELECT item, 'its labels ' || l.name || ' are not counted; `reindex` mends it'
     FROM stored.labels l JOIN known USING (key) ANTI JOIN stored.populations USING (key, name)

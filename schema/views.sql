@@ -1,8 +1,13 @@
--- What users query. These are made again at every change, because their columns follow the
--- archive's markers, populations and sheets; store/views.py fills in the placeholders.
+-- What users query. Their columns follow the archive's markers, populations and sheets, so
+-- store/views.py fills in the placeholders, and makes them again whenever that gives other SQL.
 
+-- A case without a patient counts as a patient of its own, who is never one of the stated ones.
 CREATE OR REPLACE VIEW cases AS
-SELECT * REPLACE (coalesce(patient_id, case_id) AS patient_id) FROM stored.cases;
+SELECT * REPLACE (coalesce(patient_id, CASE
+    WHEN case_id IN (SELECT patient_id FROM stored.cases) THEN 'unknown (case ' || case_id || ')'
+    ELSE case_id
+END) AS patient_id)
+FROM stored.cases;
 
 CREATE OR REPLACE VIEW samples AS
 SELECT
@@ -112,7 +117,7 @@ FROM (
 CREATE OR REPLACE VIEW calls AS
 SELECT
     name AS classifier, case_id, call, coincidence, votes, l.name IS NOT NULL AS learning,
-    k.label AS label_column, labels.label
+    k.label AS label_column, labels.label, reason
 FROM stored.calls JOIN stored.classifiers k USING (name)
 LEFT JOIN (SELECT DISTINCT * FROM stored.learned) l USING (name, case_id)
 LEFT JOIN (
@@ -215,37 +220,77 @@ FROM stored.members JOIN stored.indexes USING (index_id) JOIN stored.samples USI
 -- binds them with: SET VARIABLE event_files = event_files('/path/to/archive');
 
 CREATE OR REPLACE MACRO event_files(folder) AS (
-    SELECT map(list(sample_id), list(folder || '/' || events_file))
+    SELECT {
+        events: map(list(sample_id), list(folder || '/' || events_file)),
+        memberships: map(
+            list(sample_id) FILTER (file IS NOT NULL), list(folder || '/' || file) FILTER (file IS NOT NULL)
+        )
+    }
     FROM (
-        SELECT sample_id, events_file FROM stored.samples JOIN stored.derived USING (key)
-        UNION ALL SELECT '', '${no_events}'  -- DuckDB cannot read a list of no files
+        SELECT sample_id, events_file, file
+        FROM stored.samples JOIN stored.derived USING (key) LEFT JOIN stored.memberships USING (key)
+        UNION ALL SELECT '', '${no_events}', '${no_events}'  -- DuckDB cannot read a list of no files
     )
 );
 
-CREATE OR REPLACE MACRO bound_files() AS coalesce(
+-- DuckDB takes each path for a pattern, so that `lab[2]` would find the files of `lab2`.
+CREATE OR REPLACE MACRO literal_path(path) AS regexp_replace(path, '([\[*?])', '[\1]', 'g');
+
+CREATE OR REPLACE MACRO bound_files(kind) AS struct_extract(coalesce(
     getvariable('event_files'),
-    error('first run: SET VARIABLE event_files = event_files(''/path/to/archive'')')
-);
+    error('first run: SET VARIABLE event_files = event_files(''/path/to/archive'')')::STRUCT(
+        events MAP(VARCHAR, VARCHAR), memberships MAP(VARCHAR, VARCHAR)
+    )
+), kind);
+
+CREATE OR REPLACE MACRO bound_paths(kind) AS
+    list_transform(map_values(bound_files(kind)), path -> literal_path(path));
 
 -- Columns are matched by Parquet field id, so no file is opened until its rows are needed.
-CREATE OR REPLACE VIEW events AS
+CREATE OR REPLACE VIEW stored.ungated_events AS
 SELECT f.sample_id, e.* EXCLUDE (filename)
 FROM read_parquet(
-    map_values(bound_files()), filename = true, hive_partitioning = false, schema = ${event_schema}
+    bound_paths('events'), filename = true, hive_partitioning = false, schema = ${event_schema}
 ) e
 JOIN (
-    SELECT unnest(map_keys(bound_files())) AS sample_id, unnest(map_values(bound_files())) AS filename
+    SELECT unnest(map_keys(bound_files('events'))) AS sample_id, unnest(map_values(bound_files('events'))) AS filename
 ) f USING (filename);
 
-CREATE OR REPLACE MACRO sample_events(id) AS TABLE
-SELECT id::VARCHAR AS sample_id, *
+-- A row for each sample, as store/memberships.py describes it. The grouping tells DuckDB that there
+-- is only one, so it leaves the join out of a query that uses no gate.
+CREATE OR REPLACE VIEW stored.gate_bits AS
+SELECT sample_id ${bit_columns}
 FROM read_parquet(
-    coalesce(map_extract(bound_files(), id::VARCHAR)[1], error('no sample ' || id)),
-    hive_partitioning = false
+    bound_paths('memberships'), filename = true, hive_partitioning = false, schema = ${membership_schema}
 )
-UNION ALL BY NAME (SELECT NULL::BIGINT AS event ${population_columns} WHERE false);
+JOIN (
+    SELECT unnest(map_keys(bound_files('memberships'))) AS sample_id, unnest(map_values(bound_files('memberships'))) AS filename
+) USING (filename)
+GROUP BY sample_id;
 
--- The common scale, as in cytometry/transforms.py. Logicle has no closed form: it is the root of
+CREATE OR REPLACE VIEW events AS
+SELECT e.* REPLACE (e.event AS event ${gate_columns}) FROM stored.ungated_events e ${join_gate_bits};
+
+CREATE OR REPLACE MACRO sample_events(id) AS TABLE
+SELECT e.* REPLACE (e.event AS event ${gate_columns})
+FROM (
+    SELECT id::VARCHAR AS sample_id, *
+    FROM read_parquet(
+        literal_path(coalesce(map_extract(bound_files('events'), id::VARCHAR)[1], error('no sample ' || id))),
+        hive_partitioning = false
+    )
+    UNION ALL BY NAME (SELECT NULL::BIGINT AS event ${population_columns} WHERE false)
+) e, (
+    SELECT count(*) ${bit_columns}
+    FROM read_parquet(
+        literal_path(coalesce(
+            map_extract(bound_files('memberships'), id::VARCHAR)[1], map_extract(bound_files('memberships'), '')[1]
+        )),
+        hive_partitioning = false, schema = ${membership_schema}
+    )
+) m;
+
+-- The common scale, as in methods/cytometry/transforms.py. Logicle has no closed form: it is the root of
 -- its inverse, reached by Newton's method from an arcsinh of the same slope and top.
 CREATE OR REPLACE MACRO logicle_step(y, x) AS
     y - (${logicle_a} * exp(${logicle_b} * y) - ${logicle_c} * exp(-${logicle_d} * y)

@@ -1,7 +1,9 @@
 """Choose the cases and columns that a classifier learns from, and split the cases into folds."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +12,19 @@ from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.classif1.classifier import LEAST_REFERENCE, Classifier
 from cytoarchive.store.cohort import case_labels
 from cytoarchive.store.query import selected
+from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
 
 FOLDS = 5  # as is usual, and the default in scikit-learn
 LEAST_CASES = 3  # A class with fewer cases is left out.
 MOST_CODES = 10  # A column with more distinct values than this, and than 2 a class, is no code.
 CASES_PER_CODE = 3  # A code is shared by at least this many cases of its class, on average.
+
+
+class LabelledCase(NamedTuple):
+    case_id: str
+    patient_id: str | None
+    label: str
 
 
 @dataclass(frozen=True)
@@ -27,45 +36,50 @@ class LearningSet:
     where: str | None  # a condition on all the cases
     reference_where: str | None  # a further condition on the reference cases
 
-    def cases(
-        self, store: Store, warnings: list[str]
-    ) -> tuple[list[str], list[tuple[str, str | None, int]]]:
-        """Return the classes' names, and each case's id, patient and class number.
-
-        The reference is class 0. Labels that differ only in capitals are one class, which is named
-        by the commonest spelling.
-        """
+    def cases(self, store: Store) -> list[LabelledCase]:
         with store.reading() as db:
-            rows = case_labels(db, self.label)
+            cases = labelled_cases(db, self.label)
         if self.where is not None:
             chosen = _cases_where(store, self.where)
-            rows = [row for row in rows if row[0] in chosen]
-        spellings: dict[str, str] = {}
-        for label, _ in Counter(label for _, _, label in rows).most_common():
-            spellings.setdefault(label.casefold(), label)
-        rows = [(case, patient, label.casefold()) for case, patient, label in rows]
-        reference = self.reference.casefold()
-        if reference not in spellings:
-            raise InputError(
-                f"no case has {self.label} '{self.reference}'; "
-                f"there are: {listed(sorted(spellings.values()), 30) or 'none'}"
-            )
+            cases = [case for case in cases if case.case_id in chosen]
         if self.reference_where is not None:
-            chosen = _cases_where(store, self.reference_where)
-            rows = [row for row in rows if row[0] in chosen or row[2] != reference]
-        counts = Counter(label for _, _, label in rows)
-        if counts[reference] < LEAST_REFERENCE:
-            raise InputError(
-                f"too few reference cases: {counts[reference]}, where {LEAST_REFERENCE} are needed"
-            )
-        if rare := sorted(spellings[label] for label, n in counts.items() if n < LEAST_CASES):
-            warnings.append(f"classes of under {LEAST_CASES} cases were left out: {listed(rare)}")
-        diseases = {label for label, n in counts.items() if n >= LEAST_CASES} - {reference}
-        numbers = {label: n for n, label in enumerate([reference, *sorted(diseases)])}
-        cases = [
-            (case, patient, numbers[label]) for case, patient, label in rows if label in numbers
-        ]
-        return [spellings[label] for label in numbers], cases
+            chosen, reference = _cases_where(store, self.reference_where), self.reference.casefold()
+            cases = [c for c in cases if c.case_id in chosen or c.label.casefold() != reference]
+        return cases
+
+
+def labelled_cases(db: Db, label: str) -> list[LabelledCase]:
+    """Return the cases that have a value in a column, in the order of their ids."""
+    return [LabelledCase(*row) for row in case_labels(db, label)]
+
+
+def number_classes(
+    cases: Sequence[LabelledCase], label: str, reference: str, warnings: list[str]
+) -> tuple[list[str], NDArray]:
+    """Return the classes' names, and each case's class number, or -1 if its class is too small.
+
+    The reference is class 0. Labels that differ only in capitals are one class, which is named by
+    the commonest spelling.
+    """
+    spellings: dict[str, str] = {}
+    for spelling, _ in Counter(case.label for case in cases).most_common():
+        spellings.setdefault(spelling.casefold(), spelling)
+    labels = [case.label.casefold() for case in cases]
+    counts, first = Counter(labels), reference.casefold()
+    if first not in counts:
+        raise InputError(
+            f"no case has {label} '{reference}'; "
+            f"there are: {listed(sorted(spellings.values()), 30) or 'none'}"
+        )
+    if counts[first] < LEAST_REFERENCE:
+        raise InputError(
+            f"too few reference cases: {counts[first]}, where {LEAST_REFERENCE} are needed"
+        )
+    if rare := sorted(spellings[name] for name, n in counts.items() if n < LEAST_CASES):
+        warnings.append(f"classes of under {LEAST_CASES} cases were left out: {listed(rare)}")
+    diseases = {name for name, n in counts.items() if n >= LEAST_CASES} - {first}
+    numbers = {name: number for number, name in enumerate([first, *sorted(diseases)])}
+    return [spellings[name] for name in numbers], np.array([numbers.get(n, -1) for n in labels])
 
 
 def _cases_where(store: Store, condition: str) -> set[str]:

@@ -7,13 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cytoarchive.classify.learning_set import labelled_cases
 from cytoarchive.errors import InputError, reading, unknown
+from cytoarchive.formats.cells import read_whole
 from cytoarchive.methods.classif1.classifier import Classifier, compare_classifiers
 from cytoarchive.methods.classif1.triple_matrix import MISSING, SYMBOLS, matches
 from cytoarchive.results import Comparison, Figure
-from cytoarchive.store.calls import feature_matrix, named, read_classifier
-from cytoarchive.store.sql import column, literal, quoted
+from cytoarchive.store.classifiers import all_cases, call_agreement, named_classifier
+from cytoarchive.store.features import feature_matrix
+from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
+
+
+def read_classifier(path: Path) -> Classifier:
+    with reading(path):
+        return Classifier.from_json(read_whole(path))
 
 
 def _with_cases(
@@ -21,39 +29,39 @@ def _with_cases(
 ) -> tuple[str, Classifier, dict[str, str | None], NDArray]:
     """Return a classifier's name, the classifier, each case's label, and each case's features."""
     with store.reading() as db:
-        name, classifier = named(db, name)
-        [label] = column(db, f"SELECT label FROM stored.classifiers WHERE name = {literal(name)}")
-        cases = dict(
-            db.execute(
-                f"SELECT case_id, {quoted(label)}::VARCHAR FROM stored.cases ORDER BY 1"
-            ).fetchall()
-        )
-        if case is not None and case not in cases:
-            raise unknown("case", case, cases)
-        return name, classifier, cases, feature_matrix(db, list(cases), classifier.features)
+        stored, classifier = named_classifier(db, name)
+        labels: dict[str, str | None] = dict.fromkeys(all_cases(db))
+        labels |= {row.case_id: row.label for row in labelled_cases(db, stored.label)}
+        if case is not None and case not in labels:
+            raise unknown("case", case, labels)
+        values = feature_matrix(db, list(labels), classifier.features)
+    return stored.name, classifier, labels, values
 
 
 def show(store: Store, name: str, case: str | None) -> list[dict[str, Any]]:
-    """A row for each position; for a case, with its value, sign and the masks that it matches."""
+    """Return a row for each position. For a case, add its value, sign and the matching masks."""
     _, classifier, cases, values = _with_cases(store, name, case)
-    signs = classifier.signs(values)
     rows: list[dict[str, Any]] = [
-        {"feature": p.feature, "percentiles": f"{p.percentile:g}/{100 - p.percentile:g}"}
-        | {"low": p.low * p.mean, "high": p.high * p.mean}
-        | {
-            f"{own} mask": SYMBOLS[sign]
-            for own, sign in zip(classifier.classes, p.mask, strict=True)
+        {
+            "feature": position.feature,
+            "percentiles": f"{position.percentile:g}/{100 - position.percentile:g}",
+            "low": position.low * position.mean,
+            "high": position.high * position.mean,
         }
-        for p in classifier.positions
+        | {
+            f"{class_name} mask": SYMBOLS[sign]
+            for class_name, sign in zip(classifier.classes, position.mask, strict=True)
+        }
+        for position in classifier.positions
     ]
-    at = None if case is None else list(cases).index(case)
-    if at is not None:
-        agreeing = matches(signs[[at]], classifier.masks)[0].T
-        for row, value, sign, own in zip(
-            rows, values[at].tolist(), signs[at].tolist(), agreeing, strict=True
-        ):
+    if case is not None:
+        of_case = values[[list(cases).index(case)]]
+        signs = classifier.signs(of_case)
+        agreeing = matches(signs, classifier.masks)[0].T
+        details = zip(of_case[0].tolist(), signs[0].tolist(), agreeing, strict=True)
+        for row, (value, sign, agrees) in zip(rows, details, strict=True):
             row |= {"value": None if sign == MISSING else value, "sign": SYMBOLS[sign]}
-            row["agrees_with"] = ", ".join(np.array(classifier.classes)[own]) or None
+            row["agrees_with"] = ", ".join(np.array(classifier.classes)[agrees]) or None
     return rows
 
 
@@ -70,60 +78,62 @@ def figure(store: Store, name: str, case: str | None) -> Figure:
 
 
 def export(store: Store, name: str, path: Path) -> None:
-    with store.writing() as change, change.commit() as db, reading(path):
-        name, classifier = named(db, name)
+    with store.reading() as db:
+        stored, classifier = named_classifier(db, name)
+    with reading(path):
         if path.suffix.lower() != ".json":
             raise InputError("a classifier is written as .json")
         path.write_text(classifier.to_json() + "\n", encoding="utf-8")
-        change.log("export classifier", field=name)
+    store.record("export classifier", stored.name, str(stored.version))
 
 
 def compare(store: Store, first: str, second: str) -> Comparison:
-    """Each is a classifier's name or its file. Calls are compared where both are in the archive."""
+    """Each is a classifier's name or its file. Calls are compared if both are in the archive."""
     with store.reading() as db:
-        pair = [
-            (None, read_classifier(Path(own))) if own.lower().endswith(".json") else named(db, own)
-            for own in (first, second)
-        ]
-        (a, ours), (b, theirs) = pair
-        agreement, n_cases = db.execute(
-            """SELECT avg((lower(a.call) = lower(b.call))::INT), count(*)
-            FROM stored.calls a JOIN stored.calls b USING (case_id)
-            WHERE a.name = ? AND b.name = ?""",
-            [a, b],
-        ).fetchall()[0]
+        (first_name, ours), (second_name, theirs) = (_find(db, text) for text in (first, second))
+        agreement, n_cases = call_agreement(db, first_name, second_name)
     rows = compare_classifiers(ours, theirs)
-    either = len(ours.positions) + len(theirs.positions) - len(rows)
-    masks = sum(bool(row["masks_agree"]) for row in rows) / either
-    differ = any(row["references_differ"] for row in rows) if rows else None
-    return Comparison(len(rows), masks, agreement, n_cases, differ, rows)
+    n_in_either = len(ours.positions) + len(theirs.positions) - len(rows)
+    return Comparison(
+        shared_columns=len(rows),
+        mask_agreement=sum(bool(row["masks_agree"]) for row in rows) / n_in_either,
+        call_agreement=agreement,
+        cases=n_cases,
+        references_differ=any(row["references_differ"] for row in rows) if rows else None,
+        columns=rows,
+    )
+
+
+def _find(db: Db, name_or_file: str) -> tuple[str | None, Classifier]:
+    if name_or_file.lower().endswith(".json"):
+        return None, read_classifier(Path(name_or_file))
+    stored, classifier = named_classifier(db, name_or_file)
+    return stored.name, classifier
 
 
 def classified(
     classifiers: Mapping[str, Classifier], tubes: Iterable[Mapping[str, float]]
 ) -> list[dict[str, Any]]:
-    """The calls for a new case, from each tube's features. Sheets' columns cannot vote."""
-    lowered = (
-        [{name.lower(): value for name, value in tube.items()} for tube in tubes]
-        if classifiers
-        else []
-    )
+    """Return the calls for a new case, from each tube's features. It has no sheet's columns."""
+    if not classifiers:
+        return []
+    values: dict[str, list[float]] = {}
+    for features in tubes:
+        for feature, value in features.items():
+            values.setdefault(feature.lower(), []).append(value)
     rows = []
     for name, classifier in classifiers.items():
-        found = [
-            [own[f] for own in lowered if f in own] for f in map(str.lower, classifier.features)
-        ]
-        signs = classifier.signs(np.array([[np.mean(own or np.nan) for own in found]]))
+        means = [np.mean(values.get(feature.lower(), np.nan)) for feature in classifier.features]
+        signs = classifier.signs(np.array([means]))
         [call] = classifier.calls(signs)
-        pattern = "".join(SYMBOLS[sign] or "." for sign in signs[0].tolist())
         rows.append(
             {
                 "classifier": name,
                 "call": call.label,
                 "coincidence": call.coincidence,
                 "votes": call.votes,
-                "pattern": pattern,
                 "reason": call.reason,
+                "pattern": "".join(SYMBOLS[sign] or "." for sign in signs[0].tolist()),
             }
         )
     return rows

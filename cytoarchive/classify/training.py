@@ -1,7 +1,7 @@
 """Train CLASSIF1 classifiers, and fit another laboratory's to this archive's reference cases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -9,167 +9,151 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cytoarchive.classify.learning import CaseValues, LearningData, fit_imported
 from cytoarchive.classify.learning_set import (
-    LEAST_CASES,
     LearningSet,
-    drop_unmeasured_classes,
     patient_folds,
     unclassified_warnings,
-    usable_columns,
 )
-from cytoarchive.errors import InputError, listed, reading, unknown
-from cytoarchive.methods.classif1.classifier import TIED, Classifier, Position, compare_classifiers
-from cytoarchive.methods.classif1.sieve import sieve
-from cytoarchive.methods.classif1.triple_matrix import PERCENTILES, classify, confusion_matrix
+from cytoarchive.classify.patterns import read_classifier
+from cytoarchive.classify.refresh import record_missing_inputs, refresh_classifiers
+from cytoarchive.errors import InputError, listed, one_of, reading, unknown
+from cytoarchive.methods.classif1.classifier import TIED, Classifier, compare_classifiers
+from cytoarchive.methods.classif1.triple_matrix import classify, confusion_matrix
 from cytoarchive.methods.numerics.threads import serial_blas
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import DEFAULT_PATIENTS, Training
-from cytoarchive.store.calls import feature_matrix, feature_names, named, read_classifier
 from cytoarchive.store.change import Change
+from cytoarchive.store.classifiers import (
+    ClassifierSpec,
+    StoredClassifier,
+    delete_classifier,
+    save_classifier,
+    save_learned_cases,
+    stored_classifiers,
+)
+from cytoarchive.store.features import feature_names
 from cytoarchive.store.namespace import check_classifier
-from cytoarchive.store.sql import Db, column, insert, literal
+from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
 
-MOST_CLASSES = 30
 
-
-@dataclass(frozen=True)
-class Learner:
-    globs: Sequence[str]
-    levels: Sequence[float]
-    most: int
-
-    def train(self, store: Store, name: str, group: LearningSet, progress: Progress) -> Training:
-        if self.most < 1 or not all(0 < level < 50 for level in self.levels):
-            raise InputError("a percentile lies between 0 and 50, and at least one column is kept")
-        with store.writing() as change, serial_blas():
-            warnings: list[str] = []
-            names, cases = group.cases(store, warnings)
-            if not 2 <= len(names) <= MOST_CLASSES or TIED in names:
-                raise InputError(
-                    f"{group.label} needs 2 to {MOST_CLASSES} classes of {LEAST_CASES} cases "
-                    f"or more, and none called {TIED}"
-                )
-            ids, classes = [case for case, _, _ in cases], np.array([own for _, _, own in cases])
-            patients = np.array([patient or case for case, patient, _ in cases])
-            if not all(patient for _, patient, _ in cases):
-                warnings.append(DEFAULT_PATIENTS)
-            with store.reading() as db:
-                check_classifier(db, name)
-                features = self._features(db, group.label)
-                values = feature_matrix(db, ids, features)
-            names, kept_cases, classes = drop_unmeasured_classes(values, classes, names, warnings)
-            ids, patients = [ids[i] for i in kept_cases], patients[kept_cases]
-            values = values[kept_cases]
-            usable = usable_columns(values, classes, features, warnings)
-            values, features = values[:, usable], [features[i] for i in usable]
-
-            def learn(tested: NDArray) -> tuple[Classifier, NDArray]:
-                """Without the cases that are to be tested; or, if that is all, with them."""
-                rows = tested if tested.all() else ~tested
-                present, own = np.unique(classes[rows], return_inverse=True)
-                kept = sieve(
-                    values[rows],
-                    own,
-                    patients[rows],
-                    sorted(self.levels) or PERCENTILES,
-                    self.most,
-                    0,
-                )
-                chosen = zip(kept.columns, kept.levels.tolist(), kept.masks.T.tolist(), strict=True)
-                positions = tuple(
-                    Position(features[j], level, tuple(mask)) for j, level, mask in chosen
-                )
-                table = values[:, kept.columns]
-                found = Classifier(tuple(names[c] for c in present), positions).fitted_to(
-                    table[rows & (classes == 0)], 1
-                )
-                called = np.r_[present, -1][classify(found.signs(table[tested]), found.masks)[0]]
-                return found, confusion_matrix(classes[tested], called, len(names))
-
-            folds = [np.ones(len(ids), bool), *patient_folds(classes, patients)]
-            (classifier, learning), *held_out = tracked("Sieving", learn, folds, progress)
-            _save(change, name, classifier, group, ids)
-        kept_values = values[:, [features.index(feature) for feature in classifier.features]]
-        warnings += unclassified_warnings(classifier, kept_values, ids)
-        crossed = np.sum([matrix for _, matrix in held_out], axis=0)
-        honest, own = (float(np.mean(m.diagonal() / m.sum(axis=1))) for m in (crossed, learning))
-        return Training(
-            honest,
-            own,
-            _table(crossed, names),
-            _table(learning, names),
-            classifier.features,
-            warnings,
+def train(
+    store: Store,
+    name: str,
+    learning_set: LearningSet,
+    *,
+    columns: Sequence[str],
+    percentiles: Sequence[float],
+    max_columns: int,
+    progress: Progress,
+) -> Training:
+    """Train on all the cases, and cross-validate by patient. `columns` may hold patterns."""
+    if max_columns < 1 or not all(0 < percentile < 50 for percentile in percentiles):
+        raise InputError("a percentile lies between 0 and 50, and at least one column is kept")
+    label, warnings = learning_set.label, list[str]()
+    with store.writing() as change, serial_blas():
+        cases = learning_set.cases(store)
+        with store.reading() as db:
+            check_classifier(db, name)
+            features = _matching_features(db, columns, label)
+            spec = ClassifierSpec(learning_set.reference, features, [*percentiles], max_columns)
+            given = CaseValues.load(db, cases, spec)
+        data = LearningData.prepare(given, label, spec, warnings)
+        everyone = np.ones(len(data.case_ids), bool)
+        splits = [(~fold, fold) for fold in patient_folds(data.classes, data.patients)]
+        (classifier, learning), *held_out = tracked(
+            "Sieving",
+            lambda split: _learn_and_test(data, spec, *split),
+            [(everyone, everyone), *splits],
+            progress,
         )
+        learned = set(data.case_ids)
+        used = given.only([case.case_id in learned for case in cases])
+        _save(change, StoredClassifier(name, 1, label, classifier, spec, used.digest()), used)
+    if not all(case.patient_id for case in used.cases):
+        warnings.append(DEFAULT_PATIENTS)
+    warnings += unclassified_warnings(classifier, data.values_of(classifier), data.case_ids)
+    cross_validated = np.sum([matrix for _, matrix in held_out], axis=0)
+    return Training(
+        balanced_accuracy=_balanced_accuracy(cross_validated),
+        learning_accuracy=_balanced_accuracy(learning),
+        cross_validated=_confusion_table(cross_validated, data.class_names),
+        learning=_confusion_table(learning, data.class_names),
+        columns=classifier.features,
+        warnings=warnings,
+    )
 
-    def _features(self, db: Db, label: str) -> list[str]:
-        """A pattern is also tried as a plain name, since names may hold brackets."""
-        known, found = [name for name in feature_names(db) if name.lower() != label.lower()], set()
-        for glob in map(str.lower, self.globs or ["*"]):
-            if not (
-                matching := {n for n in known if n.lower() == glob or fnmatchcase(n.lower(), glob)}
-            ):
-                raise unknown("feature", glob, known)
-            found |= matching
-        return [name for name in known if name in found]
 
-
-def import_classifier(store: Store, path: Path, name: str | None, group: LearningSet) -> list[str]:
+def import_classifier(
+    store: Store, path: Path, name: str | None, learning_set: LearningSet
+) -> list[str]:
     """Only the reference cases are used, so the archive needs no case of the disease."""
-    theirs = read_classifier(path)
+    theirs, name, label = read_classifier(path), name or path.stem, learning_set.label
+    reference = learning_set.reference or theirs.classes[0]
+    spec = ClassifierSpec(reference, theirs.features, imported=theirs.to_json())
     with store.writing() as change:
-        reference = LearningSet(
-            group.label, group.reference or theirs.classes[0], group.where, group.reference_where
-        )
-        ids = [case for case, _, own in reference.cases(store, [])[1] if own == 0]
+        cases = replace(learning_set, reference=reference).cases(store)
         with store.reading() as db, reading(path):
-            check_classifier(db, name := name or path.stem)
+            check_classifier(db, name)
             known = set(map(str.lower, feature_names(db)))
             if missing := [feature for feature in theirs.features if feature.lower() not in known]:
                 raise InputError(f"the archive lacks its columns {listed(missing)}")
-            ours = theirs.fitted_to(feature_matrix(db, ids, theirs.features))
-        _save(change, name, ours, reference, ids)
-    differing = [
-        row["feature"] for row in compare_classifiers(theirs, ours) if row["references_differ"]
-    ]
-    return (
-        [f"the reference groups differ, beyond a gain, in {listed(differing)}"] if differing else []
-    )
+            given = CaseValues.load(db, cases, spec)
+            ours = fit_imported(given, label, spec)
+        used = given.only([case.label.casefold() == reference.casefold() for case in cases])
+        _save(change, StoredClassifier(name, 1, label, ours, spec, used.digest()), used)
+    rows = compare_classifiers(theirs, ours)
+    if differing := [row["feature"] for row in rows if row["references_differ"]]:
+        return [f"the reference groups differ by more than a gain in {listed(differing)}"]
+    return []
 
 
 def drop(store: Store, name: str) -> None:
     with store.writing() as change, change.commit() as db:
-        change.log("classifier", field=name, old=_delete(db, named(db, name)[0]))
+        name = one_of("classifier", name, stored_classifiers(db))
+        change.log("classifier", field=name, old=delete_classifier(db, name))
 
 
-def _delete(db: Db, name: str) -> int:
-    """Returns the version that it had, or 0."""
-    mine = f"lower(name) = lower({literal(name)})"
-    db.execute(f"DELETE FROM stored.learned WHERE {mine}")
-    return max(
-        column(db, f"DELETE FROM stored.classifiers WHERE {mine} RETURNING version"), default=0
-    )
+def _matching_features(db: Db, patterns: Sequence[str], label: str) -> list[str]:
+    """A pattern is also tried as a plain name, since names may hold brackets."""
+    known, chosen = [name for name in feature_names(db) if name.lower() != label.lower()], set()
+    for pattern in map(str.lower, patterns or ["*"]):
+        matching = {n for n in known if n.lower() == pattern or fnmatchcase(n.lower(), pattern)}
+        if not matching:
+            raise unknown("feature", pattern, known)
+        chosen |= matching
+    return [name for name in known if name in chosen]
 
 
-def _save(
-    change: Change, name: str, classifier: Classifier, group: LearningSet, cases: list[str]
-) -> None:
+def _learn_and_test(
+    data: LearningData, spec: ClassifierSpec, learned: NDArray, tested: NDArray
+) -> tuple[Classifier, NDArray]:
+    """Return the classifier from some cases, and its confusion matrix on others."""
+    classifier = data.learn(spec, learned)
+    called, _ = classify(classifier.signs(data.values_of(classifier)[tested]), classifier.masks)
+    numbers = np.r_[np.unique(data.classes[learned]), -1]  # A class may be absent from a fold.
+    matrix = confusion_matrix(data.classes[tested], numbers[called], len(data.class_names))
+    return classifier, matrix
+
+
+def _save(change: Change, stored: StoredClassifier, learned: CaseValues) -> None:
+    """Save the classifier as the next version of its name, and classify every case."""
     with change.commit() as db:
-        version = _delete(db, name) + 1
-        row = {
-            "name": name,
-            "version": version,
-            "label": group.label,
-            "model": classifier.to_json(),
-        }
-        insert(db, "stored.classifiers", [row])
-        insert(db, "stored.learned", [{"name": name, "case_id": case} for case in cases])
-        change.log("classifier", field=name, old=version - 1 or None, new=version)
+        record_missing_inputs(db)
+        earlier = delete_classifier(db, stored.name)
+        save_classifier(db, replace(stored, version=earlier + 1))
+        save_learned_cases(db, stored.name, [case.case_id for case in learned.cases])
+        change.log("classifier", field=stored.name, old=earlier or None, new=earlier + 1)
+        refresh_classifiers(change, db, new=[stored.name])
 
 
-def _table(matrix: NDArray, names: list[str]) -> list[dict[str, Any]]:
-    """Percentages of each true class, as CLASSIF1 prints them."""
+def _balanced_accuracy(matrix: NDArray) -> float:
+    return float(np.mean(matrix.diagonal() / matrix.sum(axis=1)))
+
+
+def _confusion_table(matrix: NDArray, names: list[str]) -> list[dict[str, Any]]:
+    """Return percentages of each true class, as CLASSIF1 prints them."""
     return [
         {"true class": name, "cases": int(row.sum())}
         | {

@@ -7,7 +7,7 @@ fitted on leaves.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,7 @@ from cytoarchive.methods.fine.signature import Signatures, fit_codebook, signatu
 from cytoarchive.methods.fine.sketch import Sketch
 from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.progress import Progress, tracked
+from cytoarchive.store.batches import SampleBatches
 from cytoarchive.store.indexes import (
     AUTO,
     Batches,
@@ -40,13 +41,11 @@ STRAY_MISFIT = 2  # times that of the samples that fitted worst when the index w
 STRAYS = 5, 0.1  # this many, and this share of the index, call for a new fit
 CACHED_DENSITIES = 8192
 
-Batched = Mapping[str, tuple[str, bool]]  # by key: its batch, and whether it is a reference
-
 
 @dataclass(frozen=True)
 class Fitter:
     method: Method
-    batched: Batched
+    batched: SampleBatches
     locate: Callable[[str], Path]
     progress: Progress
 
@@ -125,7 +124,7 @@ class Fitter:
         return density
 
     def _sketch(self, key: str, name: str, batches: Batches) -> Sketch:
-        batch = self.batched[key][0] if key in self.batched else None
+        batch = self.batched[key].batch if key in self.batched else None
         return batches.corrected(load_sketch(self.locate(name)), batch)
 
     def _sizes(self, keys: Iterable[str]) -> Counter[str]:

@@ -1,95 +1,97 @@
-"""Work out what arrivals and departures do to each index."""
+"""Work out what the samples that arrive and leave do to each index."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.index.fitting import Batched, Fitter
+from cytoarchive.index.fitting import Fitter
 from cytoarchive.index.rows import IndexUpdate
 from cytoarchive.methods.fine.density import OTHER_SCALE_FACTOR
 from cytoarchive.progress import Progress
+from cytoarchive.store.batches import SampleBatches, recorded_batches
 from cytoarchive.store.change import Change
+from cytoarchive.store.index_members import entries_of, neighbor_reach
 from cytoarchive.store.indexes import (
     ALL,
-    Arrival,
-    K,
+    IndexEntry,
     Method,
     Scope,
     load_indexes,
     load_members,
     load_sketch,
 )
-from cytoarchive.store.sql import Db, literal, sql_list
-
-Place = tuple[str, str, str]  # an index's id, a sample's key and its sketch's file
 
 
 def plan_updates(
     change: Change,
-    arrivals: list[Arrival],
-    leaving: set[str],
+    arrivals: list[IndexEntry],
+    leaving: Mapping[str, Collection[str] | None],
     progress: Progress,
     refit_with: Method | None = None,
 ) -> list[IndexUpdate]:
-    """A sample that is derived again both leaves and arrives, unless its sketch is the same."""
+    """`leaving` has the populations, in lower case, whose index each sample leaves; None for all.
+
+    A sample that leaves and arrives again with the same sketch stays where it is.
+    """
     with change.catalog.opened() as db:
-        left, batched = _places(db, leaving), load_batched(db)
-    moved = [a for a in arrivals if (a.scope.id, a.key, a.sketch_file) not in left]
-    left -= {(a.scope.id, a.key, a.sketch_file) for a in arrivals}
-    return _plan(change, moved, left, batched, refit_with, progress)
+        entries, batches = entries_of(db, leaving), recorded_batches(db)
+    departures = {
+        entry
+        for entry in entries
+        if (names := leaving[entry.key]) is None or entry.scope.population.lower() in names
+    }
+    new = set(arrivals)
+    return _plan(change, new - departures, departures - new, batches, refit_with, progress)
 
 
 def plan_rebatching(
-    change: Change, keys: set[str], batched: Batched, refit_with: Method | None, progress: Progress
+    change: Change,
+    keys: set[str],
+    batches: SampleBatches,
+    refit_with: Method | None,
+    progress: Progress,
 ) -> list[IndexUpdate]:
     """The samples leave their indexes, and arrive again in the batches that they now have."""
     with change.catalog.opened() as db:
-        left, scopes = _places(db, keys), {scope.id: scope for scope in load_indexes(db)}
-    arrivals = [Arrival(scopes[index_id], key, name) for index_id, key, name in left]
-    return _plan(change, arrivals, left, batched, refit_with, progress)
-
-
-def load_batched(db: Db) -> Batched:
-    rows = db.execute("SELECT key, batch, is_reference FROM stored.batched").fetchall()
-    return {key: (batch, is_reference) for key, batch, is_reference in rows}
-
-
-def _places(db: Db, keys: set[str]) -> set[Place]:
-    query = f"SELECT index_id, key, sketch_file FROM stored.members WHERE key IN {sql_list(keys)}"
-    return set(db.execute(query).fetchall()) if keys else set()
+        entries = entries_of(db, keys)
+    return _plan(change, entries, entries, batches, refit_with, progress)
 
 
 def _plan(
     change: Change,
-    arrivals: list[Arrival],
-    left: set[Place],
-    batched: Batched,
+    arrivals: Collection[IndexEntry],
+    departures: Collection[IndexEntry],
+    batches: SampleBatches,
     refit_with: Method | None,
     progress: Progress,
 ) -> list[IndexUpdate]:
+    if not (arrivals or departures or refit_with):
+        return []
     with change.catalog.opened() as db:
         indexes, method = load_indexes(db), refit_with or Method.load(db)
-        references = {key for key, (_, is_reference) in load_batched(db).items() if is_reference}
-    fitter = Fitter(method, batched, change.path, progress)
-    gone: dict[str, set[str]] = {}
-    for index_id, key, _ in left:
-        gone.setdefault(index_id, set()).add(key)
-    arriving: dict[Scope, dict[str, str]] = {s: {} for s in indexes if refit_with or s.id in gone}
-    for a in sorted(arrivals, key=lambda arrival: arrival.key):
-        arriving.setdefault(a.scope, {})[a.key] = a.sketch_file
+        references = {key for key, sample in recorded_batches(db).items() if sample.is_reference}
+    fitter = Fitter(method, batches, change.path, progress)
+    arriving: dict[Scope, dict[str, str]] = {}  # each sample's sketch file, by its key
+    leaving: dict[Scope, set[str]] = {}
+    for entry in sorted(arrivals, key=lambda entry: entry.key):
+        arriving.setdefault(entry.scope, {})[entry.key] = entry.sketch_file
+    for entry in departures:
+        leaving.setdefault(entry.scope, set()).add(entry.key)
+    scopes = {*leaving, *(indexes if refit_with else ()), *arriving}
     updates = []
-    for scope, new in sorted(arriving.items(), key=lambda item: item[0].id):
-        index, update, leavers, everyone = indexes.get(scope), None, gone.get(scope.id, set()), new
-        if index:
+    for scope in sorted(scopes, key=lambda scope: scope.id):
+        new, gone = arriving.get(scope, {}), leaving.get(scope, set())
+        update, everyone = None, new
+        if index := indexes.get(scope):
             with change.catalog.opened() as db:
-                members, reach = load_members(db, scope), _reach(db, scope, leavers)
-            if not refit_with and not leavers & references:
-                update = fitter.extend(index, members, reach, new, leavers)
+                members, reach = load_members(db, scope), neighbor_reach(db, scope, gone)
+            if not refit_with and not gone & references:
+                update = fitter.extend(index, members, reach, new, gone)
             known = zip(members.keys, members.sketch_files, strict=True)
-            everyone = {key: name for key, name in known if key not in leavers} | new
+            everyone = {key: file for key, file in known if key not in gone} | new
         update = update or fitter.fit(scope, everyone)
         updates.append(replace(update, warnings=_off_scale(scope, new, everyone, change.path)))
     return updates
@@ -113,14 +115,3 @@ def _off_scale(
         f"panel {scope.panel_id} now has values on very different scales, which cannot be compared"
     )
     return [note + "; transform them alike, or `remove` some"] if odd.any() else []
-
-
-def _reach(db: Db, scope: Scope, leaving: set[str]) -> dict[str, float | None]:
-    """The divergence of each full list's last neighbour; None for a list that loses one."""
-    return dict(
-        db.execute(f"""
-            SELECT key, CASE WHEN bool_or(neighbor_key IN {sql_list(leaving)}) THEN NULL
-                WHEN count(*) < {K} THEN 'inf'::DOUBLE ELSE max(divergence) END
-            FROM stored.neighbors WHERE index_id = {literal(scope.id)} GROUP BY key
-        """).fetchall()
-    )

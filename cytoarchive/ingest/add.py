@@ -4,11 +4,10 @@ import filecmp
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cytoarchive.derived.sample import save_derived
+from cytoarchive.derived.update import apply_edit
 from cytoarchive.errors import InputError, printable
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.index.batches import follow_batches
-from cytoarchive.index.updates import plan_updates
 from cytoarchive.ingest import annotate
 from cytoarchive.ingest.discover import Found, Names, ambiguous, file_beside
 from cytoarchive.ingest.identity import Batch, Register
@@ -20,8 +19,9 @@ from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
 from cytoarchive.store.definitions import Definitions, load_definitions
+from cytoarchive.store.edit import Edit
 from cytoarchive.store.metadata import CASES, ensure_rows
-from cytoarchive.store.sql import insert, setting
+from cytoarchive.store.sql import Db, insert, setting
 from cytoarchive.store.store import Store
 from cytoarchive.workers import Workers
 
@@ -57,11 +57,12 @@ class Job:
             while True:
                 end = min(start + min(max(start, BATCH), LARGEST_BATCH), len(self.files))
                 batch = self._take(store, change, definitions, range(start, end), digests, rows_of)
-                self._commit(change, batch, fileless * (end == len(self.files)), tube_columns)
+                self._commit(
+                    store, change, batch, fileless * (end == len(self.files)), tube_columns
+                )
                 if (start := end) == len(self.files):
                     break
-            follow_batches(store, change, self.progress)
-        self.warnings += change.warnings
+            self.warnings += follow_batches(store, change, self.progress)
         if self.options != SampleOptions() and any(o.status == "present" for o in self.outcomes):
             self.warnings.append("options apply to new samples only; `correct` changes the others")
         own = self.sheet.warnings if self.sheet else []
@@ -139,7 +140,6 @@ class Job:
             change.stage(taken.copy, taken.original)
         for part, outcome in zip(taken.parts, outcomes, strict=True):
             if part.derived and outcome.status == "added":
-                part.derived.stage(change)
                 notes = self.notes[outcome.sample_id or ""] = list(part.derived.notes)
                 if self.group_by and not part.group:
                     notes.append(f"there is no keyword '{self.group_by}' to group by")
@@ -147,18 +147,17 @@ class Job:
                     notes.append(f"no row of {self.sheet.path} names the file")
 
     def _commit(
-        self, change: Change, batch: Batch, fileless: list[int], tube_columns: set[str]
+        self,
+        store: Store,
+        change: Change,
+        batch: Batch,
+        fileless: list[int],
+        tube_columns: set[str],
     ) -> None:
-        arrivals = [arrival for derived in batch.derived for arrival in derived.arrivals]
-        updates = plan_updates(change, arrivals, set(), self.progress)
-        self.warnings += [warning for update in updates for warning in update.warnings]
-        with change.commit() as db:
+        def write(db: Db) -> list[str]:
             insert(db, "stored.samples", batch.samples)
             insert(db, "stored.sources", batch.sources)
             ensure_rows(db, CASES, [sample["case_id"] for sample in batch.samples])
-            save_derived(db, batch.derived)
-            for update in updates:
-                update.save(db)
             for source in batch.sources:
                 change.log("add" if source["is_first"] else "add again", key=source["key"])
             self.warnings += regroup(change, db, batch.groups, {})
@@ -167,3 +166,7 @@ class Job:
                 self.outcomes += refused
                 links += batch.links
                 self.warnings += annotate.apply_sheet(change, db, self.sheet, links, tube_columns)
+            return []
+
+        report = apply_edit(store, change, Edit(added=batch.derived, write=write), self.progress)
+        self.warnings += report.warnings

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
+from cytoarchive.derived.update import apply_edit
 from cytoarchive.errors import InputError, listed, reading
 from cytoarchive.formats.columns import CLEAR, Column
 from cytoarchive.formats.sheet import KNOWN, Sheet
@@ -14,6 +15,7 @@ from cytoarchive.ingest.regroup import regroup, rename
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report
 from cytoarchive.store.change import Change
+from cytoarchive.store.edit import Edit
 from cytoarchive.store.files import original_name, sha256
 from cytoarchive.store.metadata import CASES, TUBES, ensure_rows, update
 from cytoarchive.store.namespace import check_sheet_columns
@@ -43,13 +45,13 @@ def annotate(store: Store, sheet: Sheet, progress: Progress, veto: Veto | None =
             links, outcomes = _link(db, sheet)
             vetoed = veto(db, sheet, links) if veto else {}
         links, outcomes = [k for k in links if k.row not in vetoed], [*outcomes, *vetoed.values()]
-        with change.commit() as db:
-            warnings = apply_sheet(change, db, sheet, links, tube_columns)
-        follow_batches(store, change, progress)
+        edit = Edit(write=lambda db: apply_sheet(change, db, sheet, links, tube_columns))
+        warnings = apply_edit(store, change, edit, progress).warnings
+        warnings += follow_batches(store, change, progress)
     done = [
         Outcome(f"row {sheet.rows[row]}", "annotated") for row in sorted({k.row for k in links})
     ]
-    return Report(done + outcomes, sheet.warnings + warnings + change.warnings)
+    return Report(done + outcomes, sheet.warnings + warnings)
 
 
 def check_sheet(db: Db, sheet: Sheet) -> set[str]:

@@ -4,13 +4,13 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
-from cytoarchive.derived.sample import Derived
 from cytoarchive.errors import InputError, printable
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.ingest.annotate import Link, numbered
 from cytoarchive.ingest.taking import Part, ReadFile
 from cytoarchive.results import Outcome, Status
 from cytoarchive.store.audit import now
+from cytoarchive.store.derived import DerivedSample as Derived
 from cytoarchive.store.sql import Db, records
 
 STORED_CASES = "SELECT case_id, patient_id, diagnosis FROM stored.cases"

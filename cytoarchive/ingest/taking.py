@@ -2,19 +2,21 @@
 
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cytoarchive.derived.sample import Derived, derive, with_role_of_file
+from cytoarchive.derived.sample import derive_sample as derive
 from cytoarchive.errors import InputError
 from cytoarchive.formats.keywords import STATE
 from cytoarchive.formats.sheet import as_id
 from cytoarchive.formats.sources import holds_events, open_samples
 from cytoarchive.ingest.discover import Found
+from cytoarchive.methods.cytometry.quality import role_named
 from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.preprocess.raw import scan
 from cytoarchive.store import files
 from cytoarchive.store.definitions import Definitions
+from cytoarchive.store.derived import DerivedSample as Derived
 from cytoarchive.store.staging import StagingArea
 
 
@@ -69,7 +71,7 @@ class Intake:
             return ReadFile(
                 found, original, None, [Part(i, key, None, groups[i]) for i, key in known]
             )
-        options, parts = with_role_of_file(self.options, path.stem), []
+        options, parts = replace(self.options, role=role_named([path.stem])), []
         try:
             for position, data_set in enumerate(data_sets):
                 if data_set.keywords.get(STATE) == "removed":

@@ -1,120 +1,136 @@
-"""Corrections: to samples' treatment, to markers' names and to the bandwidth."""
+"""Correct samples' options and markers' names, and rebuild everything that is derived."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from cytoarchive.derived.rebuild import rebuilding
+from cytoarchive.derived.update import apply_edit
 from cytoarchive.errors import InputError, listed, one_of, unknown
+from cytoarchive.index.batches import follow_batches
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.detectors import fold
 from cytoarchive.methods.cytometry.markers import Rules, rule_keys
-from cytoarchive.preprocess.options import marker_rules
+from cytoarchive.methods.numerics.threads import serial_blas
+from cytoarchive.preprocess.options import GivenOptions, SampleOptions, marker_rules
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report
+from cytoarchive.store.change import Change
+from cytoarchive.store.definitions import load_definitions
+from cytoarchive.store.derived import SampleState, load_states
+from cytoarchive.store.edit import Edit
 from cytoarchive.store.indexes import AUTO, WEIGHTINGS, Method
+from cytoarchive.store.populations import detectors_and_labels
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import Db, sql_list
+from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
 from cytoarchive.store.views import write_no_events
 
-AT_A_TIME = 5_000  # samples that `reindex` holds in memory
-BANDWIDTHS = 0.05, 10
+SAMPLES_PER_COMMIT = 5_000  # that `reindex` holds in memory
+LEAST_BANDWIDTH, MOST_BANDWIDTH = 0.05, 10
 
 
-def correct(store: Store, which: Selection, choices: dict[str, Any], progress: Progress) -> Report:
-    if not choices:
+def correct(store: Store, change: Change, which: Selection, given: GivenOptions) -> Edit:
+    if given == GivenOptions():
         raise InputError("say what to correct: the transform, spillover, range or role")
     if which.everything:
         raise InputError("say which samples to correct; the condition `true` selects them all")
-    with rebuilding(store, progress) as rebuild:
-        rebuild.keys, rebuild.revise = set(which.keys(store)), lambda old: replace(old, **choices)
-        own = (labels for key in rebuild.keys for labels in rebuild.definitions.labels.get(key, ()))
-        drawn = sorted({labels.name for labels in own if labels.source == "Gating-ML"})
-        if drawn and "spillover" in choices:
-            rebuild.warnings.append(
-                f"{listed(drawn)}: gated with the old matrix; import that again"
-            )
-        return rebuild.commit()
+    keys = which.keys(store)
+    with store.reading() as db:
+        states, labels = load_states(db, keys), load_definitions(db).labels
+    imported = {
+        one.name for key in keys for one in labels.get(key, ()) if one.source == "Gating-ML"
+    }
+    warnings = []
+    if imported and given.spillover is not None:
+        warnings.append(f"{listed(sorted(imported))}: gated with the old matrix; import that again")
+    return Edit(options=_new_options(change, states, given.applied_to), warnings=warnings)
 
 
-def set_markers(
-    store: Store, names: Mapping[str, str], which: Selection, progress: Progress
-) -> Report:
+def set_markers(store: Store, change: Change, names: Mapping[str, str], which: Selection) -> Edit:
     """With no selection the rules hold for later files too. An empty marker drops its rule."""
-    wanted = marker_rules(names)
+    wanted, keys = marker_rules(names), which.keys(store)
 
-    def with_rules(old: Rules) -> dict[str, str]:
-        return {spelling: marker for spelling, marker in {**old, **wanted}.items() if marker}
+    def with_wanted(rules: Rules) -> dict[str, str]:
+        return {spelling: marker for spelling, marker in {**rules, **wanted}.items() if marker}
 
-    with rebuilding(store, progress) as rebuild:
-        rebuild.keys = _having(store, which.keys(store), list(names), which.everything)
-        if which.everything:
-            rebuild.definitions = replace(
-                rebuild.definitions, rules=with_rules(rebuild.definitions.rules)
-            )
-            for spelling, marker in wanted.items():
-                old = rebuild.before.rules.get(spelling)
-                rebuild.change.log("marker rule", field=spelling, old=old, new=marker or None)
-        else:
-            rebuild.revise = lambda options: replace(options, markers=with_rules(options.markers))
-        return rebuild.commit()
+    with store.reading() as db:
+        _check_spellings(list(names), detectors_and_labels(db, keys), shared=which.everything)
+        before = load_definitions(db)
+        states = {} if which.everything else load_states(db, keys)
+    if which.everything:
+        for spelling, marker in wanted.items():
+            old = before.rules.get(spelling)
+            change.log("marker rule", field=spelling, old=old, new=marker or None)
+        return Edit(replace(before, rules=with_wanted(before.rules)))
+    affected = {
+        key: state
+        for key, state in states.items()
+        for channel in state.layout.channels
+        if wanted.keys() & rule_keys(Channel(channel.detector, channel.label), shared=False)
+    }
+    options = _new_options(change, affected, lambda o: replace(o, markers=with_wanted(o.markers)))
+    return Edit(options=options)
 
 
 def reindex(
     store: Store, bandwidth: float | str | None, weighting: str | None, progress: Progress
 ) -> Report:
-    with rebuilding(store, progress) as rebuild:
+    outcomes, warnings = list[Outcome](), list[str]()
+    with store.writing() as change, serial_blas():
         with store.reading() as db:
             before = Method.load(db)
         method = Method(
-            before.bandwidth if bandwidth is None else _checked(bandwidth),
+            before.bandwidth if bandwidth is None else _checked_bandwidth(bandwidth),
             one_of("weighting", weighting or before.weighting, WEIGHTINGS),
         )
 
-        def keep(db: Db) -> None:
+        def save_method(db: Db) -> list[str]:
             for name, value in vars(method).items():
-                rebuild.change.set(db, name, value)
+                change.set(db, name, value)
+            return []
 
-        write_no_events(rebuild.change.scratch(), store.folder)
-        keys, outcomes, warnings = Selection().keys(store), list[Outcome](), list[str]()
-        for start in range(0, max(len(keys), 1), AT_A_TIME):
-            part = replace(rebuild, keys=set(keys[start : start + AT_A_TIME]), mending=True)
-            part.refit_with = method if start + AT_A_TIME >= len(keys) else None
-            report = part.commit(keep) if part.refit_with else part.commit()
-            outcomes, warnings = outcomes + report.outcomes, warnings + report.warnings
+        write_no_events(change.scratch(), store.folder)
+        keys = Selection().keys(store)
+        for start in range(0, max(len(keys), 1), SAMPLES_PER_COMMIT):
+            edit = Edit(rebuilt=set(keys[start : start + SAMPLES_PER_COMMIT]))
+            if start + SAMPLES_PER_COMMIT >= len(keys):
+                edit = replace(edit, index_method=method, write=save_method)
+            report = apply_edit(store, change, edit, progress)
+            outcomes += report.outcomes
+            warnings += report.warnings
+        warnings += follow_batches(store, change, progress)
     return Report(outcomes, list(dict.fromkeys(warnings)))
 
 
-def _having(store: Store, keys: list[str], spellings: list[str], shared: bool) -> set[str]:
-    """The samples with a channel that one of the spellings means. Each must mean some."""
-    with store.reading() as db:
-        channels = db.execute(f"""
-            SELECT detector, coalesce(label, ''), list(key) FROM stored.channels
-            WHERE key IN {sql_list(keys)} GROUP BY ALL ORDER BY 1, 2
-        """).fetchall()
-    found: set[str] = set()
+def _new_options(
+    change: Change,
+    states: Mapping[str, SampleState],
+    revise: Callable[[SampleOptions], SampleOptions],
+) -> dict[str, str]:
+    """Return the revised options, as JSON, of the samples in which they differ, and log them."""
+    options = {}
+    for key, state in states.items():
+        if (new := revise(SampleOptions.from_json(state.options)).to_json()) != state.options:
+            change.log("correct", key=key, old=state.options, new=new)
+            options[key] = new
+    return options
+
+
+def _check_spellings(spellings: list[str], channels: list[tuple[str, str]], shared: bool) -> None:
+    """Refuse a label or detector that means none of the channels."""
+    known = {key for channel in channels for key in rule_keys(Channel(*channel), shared)}
     for spelling in spellings:
-        meant = [
-            own
-            for name, label, own in channels
-            if fold(spelling) in rule_keys(Channel(name, label), shared)
-        ]
-        if not meant and any(fold(spelling) == fold(name) for name, _, _ in channels):
+        if fold(spelling) in known:
+            continue
+        if any(fold(spelling) == fold(detector) for detector, _ in channels):
             raise InputError(f"{spelling} is labelled; name its label, or select the samples")
-        if not meant:
-            raise unknown(
-                "label or detector", spelling, (t for row in channels for t in row[:2] if t)
-            )
-        found.update(*meant)
-    return found
+        raise unknown("label or detector", spelling, (t for pair in channels for t in pair if t))
 
 
-def _checked(bandwidth: float | str) -> str:
+def _checked_bandwidth(bandwidth: float | str) -> str:
     with suppress(ValueError):
-        if bandwidth in (AUTO, "maximal") or BANDWIDTHS[0] <= float(bandwidth) <= BANDWIDTHS[1]:
+        if bandwidth in (AUTO, "maximal") or LEAST_BANDWIDTH <= float(bandwidth) <= MOST_BANDWIDTH:
             return str(bandwidth)
     raise InputError(
-        f"the bandwidth is auto, maximal, or from {BANDWIDTHS[0]} to {BANDWIDTHS[1]} SDs"
+        f"the bandwidth is auto, maximal, or from {LEAST_BANDWIDTH} to {MOST_BANDWIDTH} SDs"
     )

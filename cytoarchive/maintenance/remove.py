@@ -1,107 +1,107 @@
-"""Erase samples, cases or patients, leaving no byte of them in the folder."""
+"""Erase samples, cases or patients, and leave no byte of them in the archive's folder."""
 
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
-from cytoarchive.derived.rebuild import Rebuild, rebuilding
-from cytoarchive.errors import InputError, listed
+from cytoarchive.derived.update import run_edit
+from cytoarchive.errors import InputError, listed, unknown
 from cytoarchive.formats.fcs import FileBytes, parse_fcs
 from cytoarchive.formats.fcs_writer import blank_data_set
+from cytoarchive.formats.ids import id_key
 from cytoarchive.progress import Progress
 from cytoarchive.results import Removal
 from cytoarchive.store import files
 from cytoarchive.store.change import Change
-from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import Db, column, literal, sql_list
+from cytoarchive.store.definitions import load_definitions
+from cytoarchive.store.edit import Edit
+from cytoarchive.store.erasure import (
+    Erasure,
+    emptied_cases,
+    erase_rows,
+    replace_original,
+    shared_originals,
+    stated_patients,
+)
+from cytoarchive.store.selection import Selection, as_list
+from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
-
-ID_FIELDS = "('sample_id', 'case_id', 'patient_id')"
+from cytoarchive.store.uploads import clear_uploads
 
 
 def remove(store: Store, which: Selection, progress: Progress, dry_run: bool) -> Removal:
     if which.everything:
         raise InputError("say what to remove: a sample, a case or a patient")
-    with rebuilding(store, progress) as rebuild:
-        samples = {key: id for key, id, _ in which.rows(store) if key and id}
-        cases = _cases(store, which, samples)
-        with store.reading() as db:
-            all_gone = f"bool_and(key IN {sql_list(set(samples))})"
-            emptied = column(db, f"SELECT case_id FROM stored.samples GROUP BY 1 HAVING {all_gone}")
-        if left := sorted(set(emptied) - cases):
-            rebuild.warnings.append(f"these cases stay, without tubes: {listed(left)}")
-        if not dry_run:
-            _erase(rebuild, samples, cases)
-    return Removal(
-        sorted(samples.values()), sorted(cases), rebuild.warnings + rebuild.change.warnings
-    )
+    if dry_run:
+        return _plan(store, which)[1]
+    planned = []
+
+    def make_edit(change: Change) -> Edit:
+        erasure, removal = _plan(store, which)
+        planned.append(removal)
+        return _edit(store, change, erasure)
+
+    warnings = run_edit(store, make_edit, progress).warnings
+    clear_uploads(store.folder)
+    return replace(planned[0], warnings=planned[0].warnings + warnings)
 
 
-def _cases(store: Store, which: Selection, samples: dict[str, str]) -> set[str]:
-    """Those named, and those that bear a removed sample's id and have no other tube."""
-    whole = Selection(cases=which.cases, patients=which.patients)
-    named = set() if whole.everything else {case for _, _, case in whole.rows(store)}
+def _plan(store: Store, which: Selection) -> tuple[Erasure, Removal]:
+    patients = as_list(which.patients)
+    cases = {*as_list(which.cases), *_cases_of_patients(store, patients)}
+    rows = Selection(samples=as_list(which.samples), cases=sorted(cases)).rows(store)
+    sample_ids = {key: sample_id for key, sample_id, _ in rows if key and sample_id}
     with store.reading() as db:
-        query = f"""SELECT case_id FROM stored.samples
-            WHERE case_id IN {sql_list(set(samples.values()))}
-            GROUP BY case_id HAVING bool_and(key IN {sql_list(set(samples))})"""
-        return named | set(column(db, query))
+        emptied = emptied_cases(db, sample_ids)
+    cases |= emptied.intersection(sample_ids.values())  # Such a case only bore its sample's id.
+    warnings = []
+    if left := sorted(emptied - cases):
+        warnings.append(f"these cases stay, without tubes: {listed(left)}")
+    removal = Removal(sorted(sample_ids.values()), sorted(cases), warnings)
+    return Erasure(set(sample_ids), cases, patients), removal
 
 
-def _erase(rebuild: Rebuild, samples: dict[str, str], cases: set[str]) -> None:
-    change, definitions, keys = rebuild.change, rebuild.definitions, set(samples)
-    labels = {key: own for key, own in definitions.labels.items() if key not in keys}
-    conditions = tuple(own for own in definitions.conditions if own.key not in keys)
-    rebuild.definitions, rebuild.leaving = (
-        replace(definitions, labels=labels, conditions=conditions),
-        keys,
-    )
-    with change.catalog.opened() as db:
-        originals = db.execute(f"""
-            SELECT original, list(position) FILTER (key IN {sql_list(keys)}) AS gone,
-                bool_or(key NOT IN {sql_list(keys)})
-            FROM stored.sources GROUP BY original HAVING gone IS NOT NULL
-        """).fetchall()
-    change.release(original for original, _, _ in originals)
-    redacted = {name: _without(change, name, gone) for name, gone, shared in originals if shared}
-
-    def delete(db: Db) -> None:
-        _forget(db, samples, cases)
-        for table in ("samples", "sources", "tubes", "batched"):
-            db.execute(f"DELETE FROM stored.{table} WHERE key IN {sql_list(keys)}")
-        for table in ("cases", "learned"):
-            db.execute(f"DELETE FROM stored.{table} WHERE case_id IN {sql_list(cases)}")
-        for old, new in redacted.items():
-            db.execute(
-                f"UPDATE stored.sources SET original = '{new}' WHERE original = {literal(old)}"
+def _cases_of_patients(store: Store, patients: list[str]) -> list[str]:
+    """Only a stated patient counts: a case without one belongs to nobody who can be named."""
+    with store.reading() as db:
+        cases_of = stated_patients(db) if patients else {}
+    for patient in patients:
+        if patient not in cases_of:
+            error = unknown("patient", patient, sorted(cases_of))
+            raise InputError(f"{error} (to remove a case that has no patient_id, name the case)")
+    wanted = {id_key(patient): patient for patient in patients}
+    for other in sorted(cases_of.keys() - set(patients)):
+        if named := wanted.get(id_key(other)):
+            raise InputError(
+                f"the patients '{named}' and '{other}' may be one person. If so, name both; "
+                f"if not, remove the cases of '{named}': {listed(sorted(cases_of[named]))}"
             )
-        change.log("remove", new=f"{len(keys)} samples, {len(cases)} cases")
-
-    rebuild.commit(delete, erase=True)
+    return [case for patient in patients for case in cases_of[patient]]
 
 
-def _forget(db: Db, samples: dict[str, str], cases: set[str]) -> None:
-    """Delete the log's entries about them, and those that name them by a present or former id."""
-    about = f"(key IN {sql_list(set(samples))} OR case_id IN {sql_list(cases)})"
-    ids = {*samples.values(), *cases}
-    ids |= set(column(db, f"SELECT patient_id FROM cases WHERE case_id IN {sql_list(cases)}"))
-    ids |= set(
-        column(db, f"SELECT old_value FROM stored.audit WHERE {about} AND field IN {ID_FIELDS}")
+def _edit(store: Store, change: Change, erasure: Erasure) -> Edit:
+    keys = erasure.keys
+    with store.reading() as db:
+        before, shared = load_definitions(db), shared_originals(db, keys)
+    after = replace(
+        before,
+        labels={key: labels for key, labels in before.labels.items() if key not in keys},
+        conditions=tuple(c for c in before.conditions if c.key not in keys),
     )
-    others = f"FROM cases WHERE case_id NOT IN {sql_list(cases)}"
-    in_use = set(column(db, f"SELECT case_id {others} UNION SELECT patient_id {others}"))
-    gone = sql_list(ids - in_use - {None})
-    db.execute(f"""
-        DELETE FROM stored.audit WHERE {about} OR case_id IN {gone}
-            OR (field IN {ID_FIELDS} AND (old_value IN {gone} OR new_value IN {gone}));
-        UPDATE stored.audit SET new_value = '(erased)' WHERE action IN ('download', 'report')
-            AND EXISTS (FROM {gone} AS ids(id) WHERE contains(lower(new_value), lower(id)))
-    """)
+    blanked = {name: _blanked_copy(change, name, positions) for name, positions in shared.items()}
+    change.log("remove", new=f"{len(keys)} samples, {len(erasure.cases)} cases")
+
+    def delete(db: Db) -> list[str]:
+        erase_rows(db, erasure)
+        for old, new in blanked.items():
+            replace_original(db, old, new)
+        return []
+
+    return Edit(None if after == before else after, removed=keys, write=delete, erase=True)
 
 
-def _without(change: Change, original: str, positions: list[int]) -> str:
-    """A copy of a file of several data sets, with some of them blanked."""
-    copy: Path = shutil.copyfile(files.intact(change.folder, original), change.scratch())
+def _blanked_copy(change: Change, original: str, positions: list[int]) -> str:
+    """Stage a copy of a file of several data sets, with some of them blanked. Returns its name."""
+    copy = shutil.copyfile(files.intact(change.folder, original), change.scratch())
     starts = [data_set.offset for data_set in parse_fcs(FileBytes(copy))]
     ends = [*starts[1:], copy.stat().st_size]
     with copy.open("r+b") as file:

@@ -1,8 +1,10 @@
-"""Work out a tube's populations: by rule, from labels, by a SQL condition and by trained gates."""
+"""Work out a sample's populations: by cleanup rules, labels, SQL conditions and trained gates."""
 
+import os
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +20,52 @@ from cytoarchive.methods.cytometry.membership import (
     Reservoir,
     population_names,
 )
+from cytoarchive.populations.dependencies import (
+    ApplicableGate,
+    applicable_gates,
+    columns_in,
+    layout_of,
+    with_needs,
+)
 from cytoarchive.preprocess.sample import PreprocessedSample
 from cytoarchive.store.catalog import memory
 from cytoarchive.store.definitions import Condition, Definitions, Labels, TrainedGate
 from cytoarchive.store.files import matches
+from cytoarchive.store.memberships import GateResult, MembershipFile
+from cytoarchive.store.sql import Db
 
 COUNT_GAP = 0.005  # the share by which our count may differ from FlowJo's, which bins events
+_threads = threading.local()
 
 
 @dataclass
 class Frame:
-    """Some events of a tube, with the populations that are worked out so far."""
+    """Some events of a sample, with the populations that are worked out so far."""
 
-    event: NDArray
+    event: NDArray  # their numbers
     linear: NDArray  # channels by events
-    columns: dict[str, NDArray | Membership] = field(default_factory=dict)
+    cleanup: dict[str, Membership] = field(
+        default_factory=dict
+    )  # the rules' results, even if replaced
+    gates: dict[str, GateResult] = field(default_factory=dict)
     masks: dict[str, NDArray] = field(default_factory=dict)  # by population, in lower case
 
     def within(self, parent: str | None) -> NDArray:
         return self.masks[parent.lower()] if parent else np.ones(len(self.event), bool)
 
-    def add(self, name: str, members: Membership) -> None:
-        self.columns[name] = members
-        self.masks |= {own.lower(): mask for own, mask in members.masks(name).items()}
+    def members(self, name: str) -> Membership | None:
+        """The result of a gate, whatever the letter case of its name."""
+        by_name = {gate.lower(): result.members for gate, result in self.gates.items()}
+        return by_name.get(name.lower())
 
 
 @dataclass(frozen=True)
-class Step:
+class FittedGate:
+    """A gate that is ready for one sample's events."""
+
     name: str
-    source: str
-    run: Callable[[Frame], Membership]
+    source: str | None  # None: the result is read from the archive, and is not counted again.
+    run: Callable[[Frame], GateResult]
     classes: tuple[str, ...] | None = None
     parent: str | None = None
     version: int | None = None
@@ -55,99 +73,114 @@ class Step:
     warning: str | None = None
 
 
-class Populations:
-    """Fitted to the tube's subsample when it is made; `frames` then covers all of its events."""
+class SampleGates:
+    """The cleanup rules and the gates that apply to one sample, before any is run."""
 
     def __init__(
-        self, tube: PreprocessedSample, definitions: Definitions, locate: Callable[[str], Path]
+        self, sample: PreprocessedSample, definitions: Definitions, is_specimen: bool = True
     ) -> None:
-        self.tube, self.steps = tube, list[Step]()
-        self.subsample = Frame(tube.raw.picked, tube.subsample)
-        self._counts, self._totals = Counter[str](), Counter[str]()
         taken = {name.lower() for name in definitions.kinds}
-        if clash := [n.column for n in tube.naming.names if n.column.lower() in taken]:
+        if clash := [name.column for name in sample.naming.names if name.column.lower() in taken]:
             raise InputError(
                 f"its channel {clash[0]} has the name of a population; drop that first"
             )
-        imported = definitions.labels.get(tube.raw.key, ())
-        if tube.transform != "none":
-            for name, rule in cleanup_rules(tube.subsample, tube.naming, tube.scales).items():
-                if name not in (labels.name.lower() for labels in imported):
-                    self._add(_by_rule(name, rule))
-        for labels in imported:
-            self._add(_from_labels(labels, locate(labels.file), definitions.kinds[labels.name][1]))
-        own = [c for c in definitions.conditions if c.key in (None, tube.raw.key)]
-        conditions = {c.name: c for c in sorted(own, key=lambda c: c.key is not None)}
-        waiting: list[Condition | TrainedGate] = [*conditions.values(), *definitions.gates.values()]
-        while (left := [one for one in waiting if not self._try(one)]) and len(left) < len(waiting):
-            waiting = left  # one may need another's population
+        self.sample, self.rules = sample, dict[str, Rule]()
+        if sample.transform != "none":
+            self.rules = cleanup_rules(sample.subsample, sample.naming, sample.scales)
+        self.layout = replace(layout_of(sample, self.rules), is_specimen=is_specimen)
+        self.gates = applicable_gates(definitions, sample.raw.key, self.layout)
+
+
+class Populations:
+    """A sample's gates, fitted to its subsample. `frames` then applies them to all its events.
+
+    With `wanted`, only these gates and the gates that they need are applied. Of those, the ones in
+    `reused` are read from the `stored` file.
+    """
+
+    def __init__(
+        self,
+        available: SampleGates,
+        locate: Callable[[str], Path],
+        wanted: Iterable[str] | None = None,
+        stored: MembershipFile | None = None,
+        reused: Collection[str] = (),
+    ) -> None:
+        self.sample, self._rules, gates = available.sample, available.rules, available.gates
+        self._counts, self._totals = Counter[str](), Counter[str]()
+        self.subsample = self._frame(self.sample.raw.picked, self.sample.subsample)
+        replaced = {name.lower() for name in gates}  # An expert's debris replaces the rule's.
+        self.fitted = [_from_rule(name) for name in self._rules if name not in replaced]
+        for fitted in self.fitted:
+            _apply(fitted, self.subsample)
+        needed = with_needs(gates, gates if wanted is None else wanted)
+        for name in (name for name in gates if name in needed):
+            if stored and name in reused:
+                fitted = _from_archive(name, stored.result(name))
+            else:
+                fitted = self._fit(gates[name], locate)
+            _apply(fitted, self.subsample)
+            self.fitted.append(fitted)
 
     def frames(self) -> Iterator[Frame]:
         start, self._counts, self._totals = 0, Counter(), Counter()
-        for linear in self.tube.chunks():
-            frame = Frame(
-                np.arange(start, start := start + linear.shape[1], dtype=np.int64), linear
-            )
-            for step in self.steps:
-                frame.add(step.name, step.run(frame))
-            for step in self.steps:
-                counted, members = frame.within(step.parent), frame.columns[step.name]
-                if isinstance(members, Membership) and members.classes is None:
+        for linear in self.sample.chunks():
+            events = np.arange(start, start := start + linear.shape[1], dtype=np.int64)
+            frame = self._frame(events, linear)
+            for gate in self.fitted:
+                _apply(gate, frame)
+            for gate in self.fitted:
+                counted, members = frame.within(gate.parent), frame.gates[gate.name].members
+                if members.classes is None:
                     counted = counted & (members.codes != UNKNOWN)
-                self._totals[step.name] += int(np.count_nonzero(counted))
-            self._counts.update({name: int(np.count_nonzero(m)) for name, m in frame.masks.items()})
+                self._totals[gate.name] += int(np.count_nonzero(counted))
+            for name, mask in frame.masks.items():
+                self._counts[name] += int(np.count_nonzero(mask))
             yield frame
 
     def rows(self) -> list[dict[str, Any]]:
-        """For `stored.populations`, once `frames` has been gone through."""
+        """The rows for `stored.populations`, once `frames` has been gone through."""
         rows = []
-        for step in self.steps:
-            total = self._totals[step.name]
-            for name, own in zip(
-                population_names(step.name, step.classes), step.classes or [None], strict=True
-            ):
-                count = self._counts[name.lower()]
+        for gate in (gate for gate in self.fitted if gate.source):
+            names = population_names(gate.name, gate.classes)
+            for population, class_name in zip(names, gate.classes or [None], strict=True):
+                count = self._counts[population.lower()]
                 rows.append(
-                    {"population": name, "name": step.name, "class": own, "parent": step.parent}
-                    | {
+                    {
+                        "population": population,
+                        "name": gate.name,
+                        "class": class_name,
+                        "parent": gate.parent,
                         "count": count,
-                        "total": total,
-                        "source": step.source,
-                        "version": step.version,
+                        "total": self._totals[gate.name],
+                        "source": gate.source,
+                        "version": gate.version,
+                        "stated_count": gate.stated_count,
+                        "warning": gate.warning or _count_gap(count, gate.stated_count),
                     }
-                    | {"stated_count": step.stated_count}
-                    | {"warning": step.warning or _count_gap(count, step.stated_count)}
                 )
         return rows
 
-    def _add(self, step: Step) -> None:
-        self.subsample.add(step.name, step.run(self.subsample))
-        self.steps.append(step)
+    def _frame(self, events: NDArray, linear: NDArray) -> Frame:
+        with np.errstate(over="ignore", invalid="ignore"):
+            masks = {name: rule(linear) for name, rule in self._rules.items()}
+        return Frame(events, linear, {n: Membership(m.view(np.int8)) for n, m in masks.items()})
 
-    def _try(self, wanted: Condition | TrainedGate) -> bool:
-        """Add it, if the tube has what it needs."""
-        parent = wanted.parent if isinstance(wanted, Condition) else wanted.model.parent
-        if parent and parent.lower() not in self.subsample.masks:
-            return False
-        if isinstance(wanted, TrainedGate):
-            model = wanted.model
-            if model.transform != self.tube.transform or not self.tube.has(model.channels):
-                return False
-            self._add(_by_gate(wanted, self.tube, self.subsample))
-            return True
-        try:
-            self._add(_by_condition(wanted, self.tube))
-        except duckdb.BinderException:
-            return False
-        return True
+    def _fit(self, gate: ApplicableGate, locate: Callable[[str], Path]) -> FittedGate:
+        definition = gate.definition
+        if isinstance(definition, Labels):
+            return _from_labels(definition, locate(definition.file), gate.classes)
+        if isinstance(definition, Condition):
+            return _from_condition(definition, self.sample)
+        return _from_model(definition, self.sample, self.subsample)
 
 
 class Drawn:
     """A fair draw of linear values from each of several populations, gathered frame by frame."""
 
-    def __init__(self, tube: PreprocessedSample, names: Iterable[str], size: int) -> None:
-        self.reservoirs = {name.lower(): Reservoir(size, len(tube.channels)) for name in names}
-        self._rng = np.random.default_rng(int(tube.raw.key, 16))
+    def __init__(self, sample: PreprocessedSample, names: Iterable[str], size: int) -> None:
+        self.reservoirs = {name.lower(): Reservoir(size, len(sample.channels)) for name in names}
+        self._rng = np.random.default_rng(int(sample.raw.key, 16))
 
     def offer(self, frame: Frame, masks: Mapping[str, NDArray]) -> None:
         priorities = self._rng.random(len(frame.event) if self.reservoirs else 0)
@@ -158,82 +191,99 @@ class Drawn:
         return self.reservoirs[name.lower()].events
 
 
-def columns_of(
-    frame: Frame, tube: PreprocessedSample, scaled: bool = False
-) -> Mapping[str, NDArray | Membership]:
-    """As in `events`."""
-    rows = zip(tube.naming.names, tube.scales, frame.linear, strict=True)
-    channels = {name.column: scale(row) if scaled else row for name, scale, row in rows}
-    return {"event": frame.event, **channels, **frame.columns}
+def _apply(gate: FittedGate, frame: Frame) -> None:
+    result = frame.gates[gate.name] = gate.run(frame)
+    frame.masks |= {name.lower(): mask for name, mask in result.members.masks(gate.name).items()}
 
 
-def _by_rule(name: str, rule: Rule) -> Step:
-    def run(frame: Frame) -> Membership:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return Membership(rule(frame.linear).view(np.int8))
-
-    return Step(name, "rule", run)
+def _from_rule(name: str) -> FittedGate:
+    return FittedGate(name, "rule", lambda frame: GateResult(frame.cleanup[name]))
 
 
-def _from_labels(labels: Labels, path: Path, classes: tuple[str, ...] | None) -> Step:
-    """`classes` are those of all samples, so that one that this sample lacks counts 0."""
+def _from_archive(name: str, result: GateResult) -> FittedGate:
+    return FittedGate(name, None, lambda frame: result[frame.event], result.members.classes)
+
+
+def _from_labels(labels: Labels, path: Path, classes: tuple[str, ...] | None) -> FittedGate:
+    """`classes` are those of all samples, so that a class that this sample lacks counts 0."""
     if not path.is_file() or not matches(labels.file, path):
         raise DamageError(f"{path}: it is missing or altered; run `verify`")
     codes = np.load(path)
     if classes and labels.classes:
         codes = np.array([*map(classes.index, labels.classes), UNKNOWN], np.int16)[codes]
-    blank = 0 if classes else np.count_nonzero(codes == UNKNOWN)
-    warning = f"{blank:,} events have no label, and are not counted" if blank else None
-
-    def run(frame: Frame) -> Membership:
-        return Membership(codes[frame.event], classes)
-
-    return Step(
-        labels.name, labels.source, run, classes, labels.parent, None, labels.stated_count, warning
+    n_blank = 0 if classes else np.count_nonzero(codes == UNKNOWN)
+    result = GateResult(Membership(codes, classes))
+    return FittedGate(
+        labels.name,
+        labels.source,
+        lambda frame: result[frame.event],
+        classes=classes,
+        parent=labels.parent,
+        stated_count=labels.stated_count,
+        warning=f"{n_blank:,} events have no label, and are not counted" if n_blank else None,
     )
 
 
-def _by_condition(condition: Condition, tube: PreprocessedSample) -> Step:
-    from cytoarchive.store.parquet import as_table
+def _from_condition(condition: Condition, sample: PreprocessedSample) -> FittedGate:
+    from cytoarchive.store.parquet import as_table, gate_chunk
 
-    def run(frame: Frame) -> Membership:
-        with memory() as db:
-            db.register("these events", as_table(columns_of(frame, tube, condition.scaled)))
-            db.execute("SET enable_external_access = false; SET lock_configuration = true")
-            try:
-                query = f'SELECT event FROM "these events" WHERE (\n{condition.text}\n)'
-                meeting = db.execute(query).fetchnumpy()["event"]
-            except duckdb.BinderException:
-                raise
-            except duckdb.Error as error:
-                raise InputError(
-                    f"population {condition.name}: {str(error).splitlines()[0]}"
-                ) from None
+    named = columns_in(condition.text)
+    reads_all = "columns" in condition.text.lower()  # COLUMNS(...) chooses its columns itself.
+
+    def run(frame: Frame) -> GateResult:
+        columns = {"event": frame.event, **gate_chunk(frame.gates)}
+        for name, scale, values in zip(
+            sample.naming.names, sample.scales, frame.linear, strict=True
+        ):
+            if reads_all or name.column.lower() in named:
+                columns[name.column] = scale(values) if condition.scaled else values
+        db = _connection()
+        db.register("these events", as_table(columns))
+        try:
+            query = f'SELECT event FROM "these events" WHERE (\n{condition.text}\n)'
+            meeting = db.execute(query).fetchnumpy()["event"]
+        except duckdb.Error as error:
+            raise InputError(f"population {condition.name}: {str(error).splitlines()[0]}") from None
+        finally:
+            db.unregister("these events")
         inside = np.isin(frame.event, meeting) & frame.within(condition.parent)
-        return Membership(inside.view(np.int8))
+        return GateResult(Membership(inside.view(np.int8)))
 
-    return Step(condition.name, "SQL", run, None, condition.parent)
+    return FittedGate(condition.name, "SQL", run, parent=condition.parent)
 
 
-def _by_gate(trained: TrainedGate, tube: PreprocessedSample, subsample: Frame) -> Step:
-    model = trained.model
+def _connection() -> Db:
+    """This thread's DuckDB for conditions. Starting one takes longer than most conditions do."""
+    if getattr(_threads, "process", None) != os.getpid():  # A forked child needs its own.
+        _threads.process, _threads.db = os.getpid(), memory()
+        _threads.db.execute("SET enable_external_access = false; SET lock_configuration = true")
+    return _threads.db
+
+
+def _from_model(gate: TrainedGate, sample: PreprocessedSample, subsample: Frame) -> FittedGate:
+    model = gate.model
 
     def events(frame: Frame) -> NDArray:
-        scaled = tube.scaled(frame.linear, model.channels)
+        scaled = sample.scaled(frame.linear, model.channels)
         return scaled[frame.within(model.parent)] if model.parent else scaled
 
-    def run(frame: Frame) -> Membership:
-        inside, n = frame.within(model.parent), len(frame.event)
-        codes = np.full(n, 0 if model.classes is None else UNKNOWN, np.int16)
-        values = np.full(n, np.nan, np.float32)
-        codes[inside], values[inside] = fitted.call(events(frame))
-        frame.columns[f"{trained.name}_decision"] = values
-        return Membership(codes, model.classes)
+    aligned = model.gate.fitted_to(events(subsample))
 
-    fitted = model.gate.fitted_to(events(subsample))
-    warning = fitted.warning(model.channels)
-    return Step(
-        trained.name, "SVM", run, model.classes, model.parent, trained.version, None, warning
+    def run(frame: Frame) -> GateResult:
+        inside, n_events = frame.within(model.parent), len(frame.event)
+        codes = np.full(n_events, 0 if model.classes is None else UNKNOWN, np.int16)
+        decision = np.full(n_events, np.nan, np.float32)
+        codes[inside], decision[inside] = aligned.call(events(frame))
+        return GateResult(Membership(codes, model.classes), decision)
+
+    return FittedGate(
+        gate.name,
+        "SVM",
+        run,
+        classes=model.classes,
+        parent=model.parent,
+        version=gate.version,
+        warning=aligned.warning(model.channels),
     )
 
 

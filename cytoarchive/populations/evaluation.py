@@ -15,8 +15,12 @@ from cytoarchive.methods.cytometry.membership import UNKNOWN
 from cytoarchive.methods.numerics.threads import parallel_map, serial_blas
 from cytoarchive.methods.svm.model import Model
 from cytoarchive.methods.svm.scores import confusion, scores_of, weighted_scores
-from cytoarchive.populations.gates import TrainingRequest, patient_warnings
-from cytoarchive.populations.training import GateTrainer, LabelledSample
+from cytoarchive.populations.training import (
+    GateTrainer,
+    LabelledSample,
+    TrainingRequest,
+    patient_warnings,
+)
 from cytoarchive.preprocess.archived import ArchivedSample
 from cytoarchive.progress import Progress
 from cytoarchive.results import Figure, GateEvaluation
@@ -73,18 +77,18 @@ class GateEvaluator:
     plot: bool
 
     def run(self, store: Store, request: TrainingRequest, progress: Progress) -> GateEvaluation:
-        course, samples = request.course(store)
+        spec, samples = request.resolve(store)
         with store.reading() as db:
-            trainer = GateTrainer(store.folder, store.folder.joinpath, load_definitions(db), course)
+            trainer = GateTrainer(store.folder, store.folder.joinpath, load_definitions(db), spec)
             groups = sample_values(db, self.replicates, [sample.sample_id for sample in samples])
         warnings = patient_warnings(samples)
         held_out, halves = self._held_out(store, samples, warnings), self._random_halves(samples)
         with serial_blas():
-            lessons, results = trainer.lessons(samples, progress), []
+            labelled_samples, results = trainer.read_samples(samples, progress), []
             for n, keys in enumerate([*held_out, *halves]):
                 progress("Training and testing", n, len(held_out) + len(halves))
                 try:
-                    results.append(_train_and_test(trainer, lessons, keys))
+                    results.append(_train_and_test(trainer, labelled_samples, keys))
                 except InputError:
                     if n < len(held_out):  # A random half may lack a class, and is then skipped.
                         raise
@@ -132,19 +136,21 @@ class GateEvaluator:
 
 
 def _train_and_test(
-    trainer: GateTrainer, lessons: Sequence[LabelledSample], keys: set[str]
+    trainer: GateTrainer, labelled_samples: Sequence[LabelledSample], keys: set[str]
 ) -> list[HeldOutSample]:
-    model = trainer.train([one for one in lessons if one.sample.key not in keys], lessons)
+    model = trainer.train(
+        [one for one in labelled_samples if one.sample.key not in keys], labelled_samples
+    )
     return parallel_map(
         lambda s: _test_sample(trainer, model, s),
-        [x.sample for x in lessons if x.sample.key in keys],
+        [x.sample for x in labelled_samples if x.sample.key in keys],
     )
 
 
 def _test_sample(trainer: GateTrainer, model: Model, sample: ArchivedSample) -> HeldOutSample:
     with reading(f"sample {sample.sample_id}"):
         populations = trainer.populations(sample)
-    tube, fair, rng = populations.tube, populations.subsample, np.random.default_rng(0)
+    tube, fair, rng = populations.sample, populations.subsample, np.random.default_rng(0)
     fitted = model.gate.fitted_to(
         tube.scaled(fair.linear[:, fair.within(model.parent)], model.channels)
     )

@@ -1,170 +1,182 @@
-"""Train gates, move them between archives, and set the limits that results are reported by."""
+"""Train, import, export, drop and index gates, and set the limits that results are reported by."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from cytoarchive.derived.rebuild import Rebuild, rebuilding
-from cytoarchive.errors import InputError, one_of, reading, spelled, unknown
+from cytoarchive.errors import InputError, listed, one_of, reading, spelled
 from cytoarchive.formats.cells import read_whole
-from cytoarchive.methods.cytometry.markers import canonical
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.svm.model import Model
-from cytoarchive.populations.labels import existing, import_labels
-from cytoarchive.populations.training import GateTrainer, digest
-from cytoarchive.preprocess.archived import ArchivedSample, load_archived
+from cytoarchive.populations.dependencies import check_others_still_apply
+from cytoarchive.populations.labels import LabelImporter
+from cytoarchive.populations.training import (
+    GateTrainer,
+    TrainingRequest,
+    patient_warnings,
+    training_digest,
+)
 from cytoarchive.progress import Progress
-from cytoarchive.results import DEFAULT_PATIENTS, Report
-from cytoarchive.store.definitions import Definitions, TrainedGate, TrainingSpec, load_definitions
+from cytoarchive.store.change import Change
+from cytoarchive.store.definitions import (
+    Condition,
+    Definitions,
+    GateKind,
+    Labels,
+    TrainedGate,
+    load_definitions,
+)
+from cytoarchive.store.derived import load_states
+from cytoarchive.store.edit import Edit
 from cytoarchive.store.namespace import check_populations
+from cytoarchive.store.populations import total_count
 from cytoarchive.store.selection import Selection
-from cytoarchive.store.sql import column, literal
+from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
 
-
-@dataclass(frozen=True)
-class TrainingRequest:
-    """What the user asks a gate to learn."""
-
-    labels: str
-    where: str | None
-    parent: str | None
-    channels: Sequence[str]
-    gammas: Sequence[float]
-    costs: Sequence[float]
-
-    def course(self, store: Store) -> tuple[TrainingSpec, list[ArchivedSample]]:
-        """With the selected samples that have the labels."""
-        if not all(math.isfinite(value) and value > 0 for value in (*self.gammas, *self.costs)):
-            raise InputError("gamma and cost must be positive numbers")
-        selected, named = set(Selection(where=self.where).keys(store)), literal(self.labels.lower())
-        with store.reading() as db:
-            having = f"""SELECT key FROM stored.populations
-                WHERE {named} IN (lower(name), lower(population))"""
-            if not (labelled := set(column(db, having))):
-                raise unknown(
-                    "labels",
-                    self.labels,
-                    column(db, "SELECT DISTINCT name FROM stored.populations ORDER BY 1"),
-                )
-            if not (samples := load_archived(db, selected & labelled)):
-                raise InputError(f"no selected sample has the labels {self.labels}")
-            parent = self.parent and existing(db, self.parent)
-        channels = tuple(dict.fromkeys(map(canonical, self.channels))) or None
-        keys = tuple(sorted(sample.key for sample in samples))
-        return TrainingSpec(
-            self.labels,
-            parent,
-            channels,
-            tuple(self.gammas) or None,
-            tuple(self.costs) or None,
-            keys,
-        ), samples
+MOST_EVENTS = 10**9  # in a limit of detection or quantification
 
 
-def train(store: Store, name: str, request: TrainingRequest, progress: Progress) -> Report:
-    with rebuilding(store, progress) as rebuild:
-        course, samples = request.course(store)
-        _check(store, rebuild.definitions, name, None, [course.labels, course.parent])
-        trainer = GateTrainer(store.folder, rebuild.change.path, rebuild.definitions, course)
-        lessons = trainer.lessons(samples, progress)
-        _install(rebuild, store, name, trainer.train(lessons), course, digest(lessons))
-        rebuild.warnings += patient_warnings(samples)
-        return rebuild.commit()
+def train(
+    store: Store, change: Change, name: str, request: TrainingRequest, progress: Progress
+) -> Edit:
+    with store.reading() as db:
+        definitions = load_definitions(db)
+    spec, samples = request.resolve(store)
+    _check_gate(store, definitions, name, None, [spec.labels, spec.parent])
+    trainer = GateTrainer(store.folder, change.path, definitions, spec)
+    labelled = trainer.read_samples(samples, progress)
+    gate = TrainedGate(name, 1, trainer.train(labelled), spec, training_digest(labelled))
+    return Edit(_with_next_version(store, definitions, gate), warnings=patient_warnings(samples))
+
+
+def import_files(
+    store: Store,
+    change: Change,
+    paths: Sequence[Path],
+    which: Selection,
+    prefix: str,
+    name: str | None,
+) -> Edit:
+    """Import labels files, gate files, and trained gates, which are JSON."""
+    paths = [file for path in paths for file in (_files_in(path) if path.is_dir() else [path])]
+    models = {path: name or prefix + path.stem for path in paths if path.suffix.lower() == ".json"}
+    with store.reading() as db:
+        before = load_definitions(db)
+    importer = LabelImporter(store, change, before, which, prefix)
+    for path in paths:
+        if path not in models:
+            importer.import_file(path)
+    definitions = importer.definitions
+    for path, gate_name in models.items():
+        with reading(path):
+            gate = TrainedGate(gate_name, 1, Model.from_json(read_whole(path)), None)
+            definitions = _with_next_version(store, definitions, gate)
+
+    def warn_of_unused(db: Db) -> list[str]:
+        names = (spelled(gate_name, definitions.gates) for gate_name in models.values())
+        return [
+            f"{gate_name}: no sample has its markers, transform and parent yet"
+            for gate_name in names
+            if total_count(db, gate_name) is None
+        ]
+
+    return Edit(definitions, write=warn_of_unused, warnings=importer.warnings)
+
+
+def export(store: Store, name: str, path: Path) -> None:
+    with store.reading() as db:
+        gates = load_definitions(db).gates
+    gate = gates[one_of("gate", name, gates)]
+    with reading(path):
+        if path.suffix.lower() != ".json":
+            raise InputError("a gate is written as .json")
+        path.write_text(gate.model.to_json(), encoding="utf-8")
+    store.record("export gate", gate.name, str(gate.version))
+
+
+def drop(store: Store, change: Change, name: str) -> Edit:
+    with store.reading() as db:
+        before, states = load_definitions(db), load_states(db)
+    name = one_of("gate, labels or condition", name, before.kinds)
+    if children := _children(before, name):
+        raise InputError(f"{name} is the parent of {listed(children)}; drop those first")
+    labels = {
+        key: kept
+        for key, of_sample in before.labels.items()
+        if (kept := tuple(labels for labels in of_sample if labels.name != name))
+    }
+    conditions = tuple(condition for condition in before.conditions if condition.name != name)
+    after = replace(before, labels=labels, conditions=conditions).with_gate(name, None)
+    check_others_still_apply(before, after, states, name)
+    change.log("drop", field=name)
+    return Edit(after)
+
+
+def index(store: Store, change: Change, names: Sequence[str]) -> Edit:
+    """Give populations a FINE index, which is kept current from then on."""
+    with store.reading() as db:
+        before = load_definitions(db)
+    known = [
+        population
+        for gate, kind in before.kinds.items()
+        for population in population_names(gate, kind.classes)
+    ]
+    populations = {one_of("population of a gate", name, known) for name in names}
+    for population in sorted(populations):
+        if population.lower() not in before.indexed:
+            change.log("index", field=population)
+    return Edit(replace(before, indexed=before.indexed | set(map(str.lower, populations))))
+
+
+def set_limits(store: Store, detection: int, quantification: int) -> None:
+    if not 1 <= detection <= quantification <= MOST_EVENTS:
+        raise InputError(
+            "the limits are counts of events, and the limit of detection cannot be above the "
+            "limit of quantification"
+        )
+    with store.writing() as change, change.commit() as db:
+        change.set(db, "detection", int(detection))
+        change.set(db, "quantification", int(quantification))
 
 
 def _files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if path.is_file())
 
 
-def patient_warnings(samples: Sequence[ArchivedSample]) -> list[str]:
-    if len({sample.patient for sample in samples}) == 1:
-        return ["the labels are of one patient, so the gate may miss another's cells"]
-    if any(sample.patient_id is None for sample in samples):
-        return [DEFAULT_PATIENTS]
-    return []
+def _children(definitions: Definitions, name: str) -> list[str]:
+    populations = set(map(str.lower, population_names(name, definitions.kinds[name].classes)))
+    imported = [labels for of_sample in definitions.labels.values() for labels in of_sample]
+    gates: list[Labels | Condition | TrainedGate]
+    gates = [*imported, *definitions.conditions, *definitions.gates.values()]
+    return sorted({g.name for g in gates if g.parent and g.parent.lower() in populations})
 
 
-def import_files(
-    store: Store,
-    paths: Sequence[Path],
-    which: Selection,
-    prefix: str,
-    name: str | None,
-    progress: Progress,
-) -> Report:
-    """Labels and gate files, and trained gates, which are JSON."""
-    paths = [own for path in paths for own in (_files_in(path) if path.is_dir() else [path])]
-    models = [path for path in paths if path.suffix.lower() == ".json"]
-    with rebuilding(store, progress) as rebuild:
-        import_labels(rebuild, store, [path for path in paths if path not in models], which, prefix)
-        for path in models:
-            with reading(path):
-                model = Model.from_json(read_whole(path))
-                _install(rebuild, store, name or prefix + path.stem, model, None, None)
-        report = rebuild.commit()
-    idle = (
-        ["no sample has its markers, transform and parent yet"]
-        if models and not report.outcomes
-        else []
-    )
-    return replace(report, warnings=report.warnings + idle)
-
-
-def export(store: Store, name: str, path: Path) -> None:
-    with store.writing() as change:
-        with store.reading() as db:
-            gates = load_definitions(db).gates
-        gate = gates[one_of("gate", name, gates)]
-        with reading(path):
-            if path.suffix.lower() != ".json":
-                raise InputError("a gate is written as .json")
-            path.write_text(gate.model.to_json(), encoding="utf-8")
-        with change.commit():
-            change.log("export gate", field=gate.name, new=gate.version)
-
-
-def set_limits(store: Store, detection: int, quantification: int) -> None:
-    if not 1 <= detection <= quantification <= 10**9:
-        raise InputError("the limits are counts of events, and detection's cannot be the higher")
-    with store.writing() as change, change.commit() as db:
-        change.set(db, "detection", int(detection))
-        change.set(db, "quantification", int(quantification))
-
-
-def _check(
+def _check_gate(
     store: Store,
     definitions: Definitions,
     name: str,
     classes: tuple[str, ...] | None,
     inputs: list[str | None],
 ) -> None:
+    """Refuse a name that another column has, and a gate that would depend on itself."""
     with store.reading() as db:
-        check_populations(db, definitions, name, "gate", classes)
-    made_by = {
-        own.lower(): gate
-        for gate in definitions.gates.values()
-        for own in (gate.name, *population_names(gate.name, gate.model.classes))
-    }
+        check_populations(db, definitions.kinds, name, GateKind("gate", classes))
     while inputs:
-        if gate := made_by.get((inputs.pop() or "").lower()):
+        made_by = definitions.gate_of.get((inputs.pop() or "").lower())
+        if gate := definitions.gates.get(made_by or ""):
             if gate.name.lower() == name.lower():
                 raise InputError(f"{name} cannot depend on its own calls")
-            inputs += [gate.model.parent, gate.course.labels if gate.course else None]
+            inputs += [gate.parent, gate.training.labels if gate.training else None]
 
 
-def _install(
-    rebuild: Rebuild,
-    store: Store,
-    name: str,
-    model: Model,
-    course: TrainingSpec | None,
-    inputs: str | None,
-) -> None:
-    _check(store, rebuild.definitions, name, model.classes, [model.parent])
-    old = rebuild.definitions.gates.get(spelled(name, rebuild.definitions.gates))
-    if old and old.course and not course:
-        raise InputError(f"the gate {old.name} was trained here; give another --name, or drop it")
-    name, version = (old.name, old.version + 1) if old else (name, 1)
-    rebuild.set_gate(name, TrainedGate(name, version, model, course, inputs))
+def _with_next_version(store: Store, definitions: Definitions, gate: TrainedGate) -> Definitions:
+    """Add the gate, as the next version of the one with its name if there is one."""
+    _check_gate(store, definitions, gate.name, gate.model.classes, [gate.parent])
+    if old := definitions.gates.get(spelled(gate.name, definitions.gates)):
+        if old.training and not gate.training:
+            raise InputError(
+                f"the gate {old.name} was trained here; give another --name, or drop it"
+            )
+        gate = replace(gate, name=old.name, version=old.version + 1)
+    return definitions.with_gate(gate.name, gate)

@@ -1,6 +1,7 @@
-"""Gather labelled events from archived samples, and train a gate on them."""
+"""Read labelled events from archived samples, and train a gate on them."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,18 +9,57 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cytoarchive.errors import InputError, listed, reading
+from cytoarchive.errors import InputError, listed, reading, unknown
+from cytoarchive.methods.cytometry.markers import canonical
 from cytoarchive.methods.cytometry.membership import UNKNOWN, Membership
 from cytoarchive.methods.svm.gate import train_gate
 from cytoarchive.methods.svm.model import Model
 from cytoarchive.methods.svm.training import EVENTS_A_SAMPLE, LabelledEvents, SvmOptions, subsample
-from cytoarchive.populations.apply import Drawn, Frame, Populations
-from cytoarchive.preprocess.archived import ArchivedSample
+from cytoarchive.populations.apply import Drawn, Frame, Populations, SampleGates
+from cytoarchive.preprocess.archived import ArchivedSample, load_archived
 from cytoarchive.preprocess.sample import preprocess
 from cytoarchive.progress import Progress, tracked
+from cytoarchive.results import DEFAULT_PATIENTS
 from cytoarchive.store.definitions import Definitions, TrainingSpec
+from cytoarchive.store.populations import counted_gates, existing_population, keys_having
+from cytoarchive.store.selection import Selection
+from cytoarchive.store.store import Store
 
-MOST_EVENTS = 400_000  # drawn from all the samples together
+MOST_EVENTS = 400_000  # of each class, drawn from all the samples together
+LEAST_EVENTS_A_SAMPLE = 500  # of each class, however many samples there are
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    """What the user asks a gate to learn."""
+
+    labels: str
+    where: str | None
+    parent: str | None
+    channels: Sequence[str]
+    gammas: Sequence[float]
+    costs: Sequence[float]
+
+    def resolve(self, store: Store) -> tuple[TrainingSpec, list[ArchivedSample]]:
+        """Check the request, and find the selected samples that have the labels."""
+        if not all(math.isfinite(value) and value > 0 for value in (*self.gammas, *self.costs)):
+            raise InputError("gamma and cost must be positive numbers")
+        selected = set(Selection(where=self.where).keys(store))
+        with store.reading() as db:
+            if not (labelled := keys_having(db, self.labels)):
+                raise unknown("labels", self.labels, counted_gates(db))
+            if not (samples := load_archived(db, selected & labelled)):
+                raise InputError(f"no selected sample has the labels {self.labels}")
+            parent = self.parent and existing_population(db, self.parent)
+        spec = TrainingSpec(
+            labels=self.labels,
+            parent=parent,
+            channels=tuple(dict.fromkeys(map(canonical, self.channels))) or None,
+            gammas=tuple(self.gammas) or None,
+            costs=tuple(self.costs) or None,
+            keys=tuple(sorted(sample.key for sample in samples)),
+        )
+        return spec, samples
 
 
 @dataclass(frozen=True)
@@ -29,114 +69,129 @@ class LabelledSample:
     sample: ArchivedSample
     transform: str
     channels: list[str]
-    by_class: dict[str | bool, tuple[NDArray, int]]  # some of each class, and how many there are
-    subsample: NDArray
+    by_class: dict[str | bool, tuple[NDArray, int]]  # some events of each class, and its count
+    subsample: NDArray  # of the events within the parent, whatever their class
 
 
 @dataclass(frozen=True)
 class GateTrainer:
     folder: Path
-    locate: Callable[[str], Path]
+    locate: Callable[[str], Path]  # finds a labels file, which may not be committed yet
     definitions: Definitions
-    course: TrainingSpec
+    spec: TrainingSpec
 
-    def populations(self, sample: ArchivedSample) -> Populations:
-        tube = preprocess(sample.scan(self.folder), sample.options, self.definitions.rules)
-        populations = Populations(tube, self.definitions, self.locate)
-        if self.course.parent and self.course.parent.lower() not in populations.subsample.masks:
-            raise InputError(f"it has no population {self.course.parent}")
-        if missing := [name for name in self.course.channels or () if not tube.has([name])]:
+    def populations(self, archived: ArchivedSample) -> Populations:
+        """Fit the labels and the parent to a sample."""
+        sample = preprocess(archived.scan(self.folder), archived.options, self.definitions.rules)
+        names = filter(None, (self.spec.labels, self.spec.parent))
+        wanted = [self.definitions.gate_of.get(name.lower(), name) for name in names]
+        populations = Populations(SampleGates(sample, self.definitions), self.locate, wanted)
+        if self.spec.parent and self.spec.parent.lower() not in populations.subsample.masks:
+            raise InputError(f"it has no population {self.spec.parent}")
+        if missing := [name for name in self.spec.channels or () if not sample.has([name])]:
             raise InputError(f"it has no channel {listed(missing)}")
         return populations
 
     def truth(self, frame: Frame) -> Membership:
-        """The labels, unknown outside the parent. One class can stand against the rest."""
-        wanted = self.course.labels.lower()
-        members = next((m for name, m in frame.columns.items() if name.lower() == wanted), None)
-        if not isinstance(members, Membership):
-            if wanted not in frame.masks:
-                raise InputError(f"it has no labels {self.course.labels}")
-            members = Membership(frame.masks[wanted].view(np.int8))
-        codes = np.where(frame.within(self.course.parent), members.codes, UNKNOWN)
+        """Return the labels, unknown outside the parent. One class can stand against the rest."""
+        members = frame.members(self.spec.labels)
+        if members is None:
+            if (mask := frame.masks.get(self.spec.labels.lower())) is None:
+                raise InputError(f"it has no labels {self.spec.labels}")
+            members = Membership(mask.view(np.int8))
+        codes = np.where(frame.within(self.spec.parent), members.codes, UNKNOWN)
         return Membership(codes, members.classes)
 
-    def lessons(
+    def read_samples(
         self, samples: Sequence[ArchivedSample], progress: Progress
     ) -> list[LabelledSample]:
-        size = max(500, min(EVENTS_A_SAMPLE, MOST_EVENTS // max(len(samples), 1)))
+        size = max(LEAST_EVENTS_A_SAMPLE, min(EVENTS_A_SAMPLE, MOST_EVENTS // max(len(samples), 1)))
         in_order = sorted(samples, key=lambda sample: sample.key)
-        return tracked("Reading labels", lambda s: self._lesson(s, size), in_order, progress)
+        return tracked("Reading labels", lambda s: self._read(s, size), in_order, progress)
 
     def train(
-        self, lessons: Sequence[LabelledSample], tested: Sequence[LabelledSample] = ()
+        self, samples: Sequence[LabelledSample], tested: Sequence[LabelledSample] = ()
     ) -> Model:
-        """On channels that the samples to be `tested` have too."""
-        transforms = {lesson.transform for lesson in (*lessons, *tested)}
-        if len(transforms) != 1:
-            found = f"differ in transform ({listed(sorted(transforms))})" if lessons else "are gone"
-            raise InputError(f"the samples with the labels {found}")
-        channels = self.course.channels or _shared([*lessons, *tested])
-        names = sorted(
-            {name for one in lessons for name, (_, n) in one.by_class.items() if n}, key=str
-        )
-        if len(names) < 2:
-            raise InputError(f"{self.course.labels} has one class only; an SVM needs events of two")
-        examples, subsamples = [], []
-        for lesson in lessons:
-            at = [[c.lower() for c in lesson.channels].index(name.lower()) for name in channels]
-            if example := _example(lesson, at, names):
-                examples.append(example)
-                subsamples.append(np.vstack([lesson.subsample[:, at], example.events[:1]]))
-        search = SvmOptions(self.course.gammas, self.course.costs or SvmOptions.costs)
+        """Train on channels that the samples to be `tested` have too."""
+        if not samples:
+            raise InputError("the samples with the labels are gone")
+        transforms = {sample.transform for sample in (*samples, *tested)}
+        if len(transforms) > 1:
+            raise InputError(
+                f"the samples with the labels differ in transform ({listed(sorted(transforms))})"
+            )
+        channels = self.spec.channels or _shared_channels([*samples, *tested])
+        present = {name for s in samples for name, (_, count) in s.by_class.items() if count}
+        if len(names := sorted(present, key=str)) < 2:
+            raise InputError(f"{self.spec.labels} has one class only; an SVM needs events of two")
+        labelled, subsamples = [], []
+        for sample in samples:
+            lower = [name.lower() for name in sample.channels]
+            positions = [lower.index(name.lower()) for name in channels]
+            if events := _labelled_events(sample, positions, names):
+                labelled.append(events)
+                subsamples.append(np.vstack([sample.subsample[:, positions], events.events[:1]]))
+        options = SvmOptions(self.spec.gammas, self.spec.costs or SvmOptions.costs)
         classes = None if names == [False, True] else tuple(map(str, names))
-        gate = train_gate(examples, subsamples, search)
-        return Model(transforms.pop(), tuple(channels), classes, self.course.parent, gate)
+        gate = train_gate(labelled, subsamples, options)
+        return Model(transforms.pop(), tuple(channels), classes, self.spec.parent, gate)
 
-    def _lesson(self, sample: ArchivedSample, size: int) -> LabelledSample:
-        with reading(f"sample {sample.sample_id}"):
-            populations = self.populations(sample)
-            tube, fair = populations.tube, populations.subsample
-            names: Sequence[str | bool] = self.truth(fair).classes or (False, True)
-            drawn = Drawn(tube, map(str, range(len(names))), size)
+    def _read(self, archived: ArchivedSample, size: int) -> LabelledSample:
+        with reading(f"sample {archived.sample_id}"):
+            populations = self.populations(archived)
+            sample, some = populations.sample, populations.subsample
+            names: Sequence[str | bool] = self.truth(some).classes or (False, True)
+            drawn = Drawn(sample, map(str, range(len(names))), size)
             for frame in populations.frames():
                 codes = self.truth(frame).codes
-                drawn.offer(frame, {str(i): codes == i for i in range(len(names))})
-        channels = list(self.course.channels or tube.markers)
-        pairs = zip(names, drawn.reservoirs.values(), strict=True)
-        by_class = {name: (tube.scaled(own.events, channels), own.count) for name, own in pairs}
-        within = tube.scaled(fair.linear[:, fair.within(self.course.parent)], channels)
-        return LabelledSample(sample, tube.transform, channels, by_class, within)
+                drawn.offer(frame, {str(code): codes == code for code in range(len(names))})
+        channels = list(self.spec.channels or sample.markers)
+        by_class = {
+            name: (sample.scaled(reservoir.events, channels), reservoir.count)
+            for name, reservoir in zip(names, drawn.reservoirs.values(), strict=True)
+        }
+        within_parent = sample.scaled(some.linear[:, some.within(self.spec.parent)], channels)
+        return LabelledSample(archived, sample.transform, channels, by_class, within_parent)
 
 
-def digest(lessons: Sequence[LabelledSample]) -> str:
-    """It changes when anything that a gate would learn from does."""
-    state = hashlib.sha256()
-    for lesson in lessons:
-        state.update(repr((lesson.transform, lesson.channels)).encode())
-        for name, (events, count) in lesson.by_class.items():
-            state.update(repr((name, count)).encode() + events.tobytes())
-    return state.hexdigest()[:32]
+def training_digest(samples: Sequence[LabelledSample]) -> str:
+    """Return a digest that changes when anything that a gate would learn from does."""
+    digest = hashlib.sha256()
+    for sample in samples:
+        digest.update(repr((sample.transform, sample.channels)).encode())
+        for name, (events, count) in sample.by_class.items():
+            digest.update(repr((name, count)).encode() + events.tobytes())
+    return digest.hexdigest()[:32]
 
 
-def _shared(lessons: Sequence[LabelledSample]) -> list[str]:
-    """Markers and scatter only: width and time are scaled differently by each instrument."""
-    everywhere = set.intersection(*({c.lower() for c in lesson.channels} for lesson in lessons))
-    shared = [name for name in lessons[0].channels if name.lower() in everywhere]
-    if not set(shared) - {"FSC", "SSC"} and any(len(one.channels) > len(shared) for one in lessons):
+def patient_warnings(samples: Sequence[ArchivedSample]) -> list[str]:
+    if len({sample.patient for sample in samples}) == 1:
+        return ["the labels are of one patient, so the gate may miss another patient's cells"]
+    if any(sample.patient_id is None for sample in samples):
+        return [DEFAULT_PATIENTS]
+    return []
+
+
+def _shared_channels(samples: Sequence[LabelledSample]) -> list[str]:
+    """Return the markers and scatter that all have. Width and time differ between instruments."""
+    in_all = set.intersection(*({name.lower() for name in s.channels} for s in samples))
+    shared = [name for name in samples[0].channels if name.lower() in in_all]
+    if set(shared) <= {"FSC", "SSC"} and any(len(s.channels) > len(shared) for s in samples):
         raise InputError("the samples with the labels share no marker; select some with --where")
     return shared
 
 
-def _example(
-    lesson: LabelledSample, at: list[int], names: Sequence[str | bool]
+def _labelled_events(
+    sample: LabelledSample, channels: list[int], names: Sequence[str | bool]
 ) -> LabelledEvents | None:
+    """Return the finite events, each weighted by the number of events that it stands for."""
     parts = []
-    for name, (events, count) in lesson.by_class.items():
-        events = events[:, at][np.isfinite(events[:, at]).all(axis=1)]
+    for name, (events, count) in sample.by_class.items():
+        events = events[:, channels][np.isfinite(events[:, channels]).all(axis=1)]
         if n := len(events):
             parts.append((events, np.full(n, names.index(name)), np.full(n, count / n)))
     if not parts:
         return None
     events, classes, weights = map(np.concatenate, zip(*parts, strict=True))
-    whole = LabelledEvents(events, classes, weights, lesson.sample.patient)
+    whole = LabelledEvents(events, classes, weights, sample.sample.patient)
     return subsample(whole, EVENTS_A_SAMPLE, np.random.default_rng(0))

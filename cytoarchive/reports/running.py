@@ -70,8 +70,8 @@ def report(store: Store, request: ReportRequest, output: Path | None = None) -> 
         document = replace(document, sections=[*map(_with_chart, document.sections)])
     if output:
         content = WRITERS[file_type](document)
-        given = {"where": request.where, **document.parameters}
-        store.record("report", path.stem, f"{file_type} {given}", request.case)
+        subject = f"{path.stem}.{file_type}"
+        store.record_query("report", subject, request.where, document.parameters, request.case)
         _write(output, content, document)
     return document
 

@@ -53,8 +53,9 @@ def dots_of_sample(store: Store, sample_id: str, population: str = ALL) -> Dots:
 def _event_tables(store: Store, sample: PlottedSample) -> Iterator[pa.Table]:
     """Read a sample's events in parts, with a column for each channel and each gate."""
     path = store.folder / sample.events_file
+    memberships = store.folder / sample.memberships_file if sample.memberships_file else None
     try:
-        yield from read_events(path)
+        yield from read_events(path, memberships)
     except (OSError, pa.ArrowException) as error:
         raise StoreError(f"{path}: it cannot be read ({error}); `reindex` rebuilds it") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cytoarchive.errors import one_of
-from cytoarchive.index.batches import batch_of
+from cytoarchive.store.batches import batch_of
 from cytoarchive.store.query import columns, rows
 from cytoarchive.store.sql import SCHEMA, quoted
 from cytoarchive.store.store import Store

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, one_of
-from cytoarchive.index.batches import batch_of
 from cytoarchive.methods.fine import scores
 from cytoarchive.methods.numerics.threads import serial_blas
 from cytoarchive.progress import Progress, tracked
@@ -20,6 +19,7 @@ from cytoarchive.search.samples import Categories, IndexedSamples, load_samples,
 from cytoarchive.search.tubes import archived_tube
 from cytoarchive.search.voting import vote
 from cytoarchive.store import query
+from cytoarchive.store.batches import batch_of
 from cytoarchive.store.search import count_cases_without_patient
 from cytoarchive.store.sql import quoted
 from cytoarchive.store.store import Store

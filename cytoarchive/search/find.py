@@ -22,9 +22,9 @@ from cytoarchive.store.phenotypes import (
     PopulationColumn,
     channel_names,
     count_events,
-    counted_populations,
     named_columns,
 )
+from cytoarchive.store.populations import counted_populations
 from cytoarchive.store.sql import literal, quoted
 from cytoarchive.store.store import Store
 from cytoarchive.store.thresholds import UserThresholds
@@ -70,7 +70,9 @@ def find(store: Store, phenotype: Phenotype) -> Found:
             else:
                 conditions[row] = writer.conditions(panel, columns)
     files = {row: named.events_files[samples.keys[row]] for row in conditions}
-    counts = count_events(store.folder, {files[row]: pair for row, pair in conditions.items()})
+    with_gates = bool(names.intersection(map(str.lower, populations)))
+    by_file = {files[row]: pair for row, pair in conditions.items()}
+    counts = count_events(store, by_file, with_gates=with_gates)
 
     hits: list[Hit] = []
     below: list[Hit] = []

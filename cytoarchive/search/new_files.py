@@ -27,7 +27,7 @@ from cytoarchive.search.matching import match_panels
 from cytoarchive.search.preview import gated, with_percentages
 from cytoarchive.search.samples import IndexedSamples
 from cytoarchive.search.tubes import FileEvents, SearchedTube
-from cytoarchive.store.calls import load_classifiers
+from cytoarchive.store.classifiers import load_classifiers
 from cytoarchive.store.definitions import Definitions, load_definitions
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.sample_options import ArchivedCopy, find_copy, protocol_batches

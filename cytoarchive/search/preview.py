@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed
-from cytoarchive.populations.apply import Drawn, Populations
+from cytoarchive.populations.apply import Drawn, Populations, SampleGates
 from cytoarchive.preprocess.raw import SUBSAMPLE
 from cytoarchive.preprocess.sample import PreprocessedSample
 from cytoarchive.store.definitions import Definitions, Labels
@@ -32,7 +32,7 @@ def gated(
     with tempfile.TemporaryDirectory() as scratch:
         if gate_file:
             definitions = _with_gate_file(definitions, tube, population, gate_file, Path(scratch))
-        populations = Populations(tube, definitions, store.folder.joinpath)
+        populations = Populations(SampleGates(tube, definitions), store.folder.joinpath)
     if population != ALL and population.lower() not in populations.subsample.masks:
         raise InputError(
             f"no gate finds {population} in it; give its own with --gate, "

@@ -8,20 +8,19 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.store import audit, files
-from cytoarchive.store.calls import refresh_calls
 from cytoarchive.store.catalog import Catalog, attach
-from cytoarchive.store.sql import Db, column, insert, sql_list
+from cytoarchive.store.sql import Db, column, set_setting, setting, sql_list
 from cytoarchive.store.staging import INCOMING, StagingArea
-from cytoarchive.store.views import create_views
+from cytoarchive.store.views import update_views
 
 JOURNAL = f"{INCOMING}/journal"
 NAMED_FILES = """
     SELECT original AS name, key FROM stored.sources
     UNION ALL SELECT events_file, key FROM stored.derived
+    UNION ALL SELECT file, key FROM stored.memberships
     UNION ALL SELECT sketch_file, key FROM stored.members
     UNION ALL SELECT file, key FROM stored.labels
 """
@@ -40,18 +39,20 @@ class Change(StagingArea):
     def __init__(self, catalog: Catalog, actor: str | None) -> None:
         super().__init__(catalog.folder, {})
         self.catalog, self._actor = catalog, actor
-        self.warnings: list[str] = []  # of what the commits did to other results
         self._incoming, self._journal = self.folder / INCOMING, self.folder / JOURNAL
         self._released: list[str] = []
-        self._entries: list[dict[str, Any]] = []
+        self._entries: list[audit.LogEntry] = []
 
     def stage(self, path: Path, name: str) -> str:
+        """Have a file moved into the archive at the next commit, under this name."""
         self.staged[name] = path
         return name
 
-    def release(self, names: Iterable[str]) -> None:
-        """Have files deleted after the next commit, unless the catalog still names them."""
-        self._released += names
+    def release_files_of(self, keys: Iterable[str]) -> None:
+        """Have samples' files deleted after the next commit, unless they are still in use."""
+        with self.catalog.opened() as db:
+            query = f"SELECT name FROM ({NAMED_FILES}) WHERE key IN {sql_list(keys)}"
+            self._released += column(db, query)
 
     def log(
         self,
@@ -63,35 +64,45 @@ class Change(StagingArea):
         old: object = None,
         new: object = None,
     ) -> None:
-        old, new = (None if value is None else str(value) for value in (old, new))
-        entry = {"action": action, "key": key, "case_id": case_id, "field": field}
-        self._entries.append(entry | {"old_value": old, "new_value": new})
+        """Add a line to the log at the next commit. It must hold no free text: see `audit`."""
+        old_value, new_value = (None if value is None else str(value) for value in (old, new))
+        self._entries.append(audit.LogEntry(action, key, case_id, field, old_value, new_value))
 
     def set(self, db: Db, name: str, value: object) -> None:
-        """Change a setting, within a transaction."""
-        old = column(db, f"DELETE FROM stored.settings WHERE name = '{name}' RETURNING value")
-        insert(db, "stored.settings", [{"name": name, "value": str(value)}])
-        self.log("setting", field=name, old=next(iter(old), None), new=value)
+        """Change a setting and log that, within a transaction."""
+        self.log("setting", field=name, old=setting(db, name), new=value)
+        set_setting(db, name, value)
 
     @contextmanager
     def commit(self, *, erase: bool = False) -> Iterator[Db]:
-        """A transaction, kept only if it logs something. `erase` leaves no trace of deletions."""
+        """A transaction. With `erase`, what it deletes leaves no trace in the catalog's file."""
         if fault := self.await_flushes():
             raise fault
         parallel_map(files.sync, self.staged.values())
+        self._place_files()
         with self._rewritten() if erase else self._transaction() as db:
             yield db
+        self.settle()
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[Db]:
+        """A transaction that is always undone, for a dry run."""
+        with self.catalog.opened(write=True) as db:
+            db.begin()
+            try:
+                yield db
+            finally:
+                db.rollback()
         self.settle()
 
     def settle(self) -> None:
         """Finish or undo the moves of files, according to the catalog."""
         self.await_flushes()
-        if doubtful := journalled(self.folder):
+        if listed := journalled(self.folder):
             with self.catalog.opened() as db:
-                named = column(
-                    db, f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {sql_list(doubtful)}"
-                )
-            for name in doubtful - set(named):
+                query = f"SELECT name FROM ({NAMED_FILES}) WHERE name IN {sql_list(listed)}"
+                named = column(db, query)
+            for name in listed - set(named):
                 path = self.folder / name
                 if path.is_file() and ".." not in name and not Path(name).is_absolute():
                     path.unlink()
@@ -101,23 +112,20 @@ class Change(StagingArea):
 
     @contextmanager
     def _transaction(self) -> Iterator[Db]:
-        self._place_files()
         with self.catalog.opened(write=True) as db:
             db.begin()
             try:
                 yield db
-                if self._entries:
-                    self._finish(db)
-                    db.commit()
+                self._finish(db)
+                db.commit()
             finally:
-                with suppress(Exception):  # nothing is left to roll back after a commit
+                with suppress(Exception):  # Nothing is left to roll back after a commit.
                     db.rollback()
 
     @contextmanager
     def _rewritten(self) -> Iterator[Db]:
         """Deleted text survives in DuckDB's free space, so the rest is copied to a new file."""
         fresh = self.scratch(".duckdb")
-        self._place_files()
         with self.catalog.opened(write=True) as db:
             db.execute("CHECKPOINT archive; COPY FROM DATABASE archive TO memory; USE memory")
             db.execute("DETACH archive")
@@ -131,8 +139,7 @@ class Change(StagingArea):
 
     def _finish(self, db: Db) -> None:
         audit.write(db, self._entries, self._actor)
-        create_views(db, self.folder)
-        self.warnings += refresh_calls(db, self._entries)
+        update_views(db, self.folder)
 
     def _place_files(self) -> None:
         if not self.staged and not self._released:

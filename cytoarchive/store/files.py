@@ -8,7 +8,7 @@ from pathlib import Path
 from cytoarchive.errors import DamageError
 
 BLOCK = 1 << 20
-FOLDERS = ("originals", "labels", "events", "sketches")
+FOLDERS = ("originals", "labels", "events", "memberships", "sketches")
 NO_EVENTS = "events/none.parquet"
 NAMED = re.compile(r"[0-9a-f]{64}|[0-9a-f]{32}-[0-9a-f]{16}\.\w+")
 MISSING, ALTERED = "it is missing", "it does not match its hash"

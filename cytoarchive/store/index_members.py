@@ -1,9 +1,9 @@
-"""Write an index's members and their lists of neighbours."""
+"""Read and write an index's members and their lists of neighbours."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from cytoarchive.store.indexes import Index, K, Scope
+from cytoarchive.store.indexes import Index, IndexEntry, K, Scope
 from cytoarchive.store.sql import Db, insert, literal, registered, sql_list
 
 NeighborPair = tuple[str, str, float]  # a sample's key, its neighbour's key, and their divergence
@@ -50,3 +50,27 @@ def merge_neighbors(db: Db, scope: Scope, pairs: Sequence[NeighborPair]) -> None
             ORDER BY key, d;
             DROP TABLE lists
         """)
+
+
+def entries_of(db: Db, keys: Collection[str]) -> set[IndexEntry]:
+    """Return each place that these samples have in an index."""
+    if not keys:
+        return set()
+    query = f"""SELECT panel_id, transform, population, markers, key, sketch_file
+        FROM stored.members JOIN stored.indexes USING (index_id) WHERE key IN {sql_list(keys)}"""
+    return {
+        IndexEntry(Scope(panel, transform, population, tuple(markers)), key, file)
+        for panel, transform, population, markers, key, file in db.execute(query).fetchall()
+    }
+
+
+def neighbor_reach(db: Db, scope: Scope, leaving: Collection[str]) -> dict[str, float | None]:
+    """Return the divergence below which a new sample enters each sample's list of neighbours.
+
+    It is None for a list that loses one of the `leaving` samples.
+    """
+    query = f"""
+        SELECT key, CASE WHEN bool_or(neighbor_key IN {sql_list(leaving)}) THEN NULL
+            WHEN count(*) < {K} THEN 'inf'::DOUBLE ELSE max(divergence) END
+        FROM stored.neighbors WHERE index_id = {literal(scope.id)} GROUP BY key"""
+    return dict(db.execute(query).fetchall())

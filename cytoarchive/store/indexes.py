@@ -38,7 +38,9 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Arrival:
+class IndexEntry:
+    """One sample in one index."""
+
     scope: Scope
     key: str
     sketch_file: str

@@ -3,14 +3,14 @@
 DuckDB ignores capitals in names, and one such column would hide the other without any error.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cytoarchive.errors import InputError
 from cytoarchive.methods.cytometry.cleanup import POPULATIONS
 from cytoarchive.methods.cytometry.markers import RESERVED
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.cytometry.vocabulary import parse_marker
-from cytoarchive.store.definitions import Definitions
+from cytoarchive.store.definitions import GateKind
 from cytoarchive.store.indexes import ALL
 from cytoarchive.store.metadata import CASES, TUBES
 from cytoarchive.store.sql import Db, column, types
@@ -30,10 +30,8 @@ def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
             raise InputError(f"the archive has its own column '{name.lower()}'; rename '{name}'")
 
 
-def check_populations(
-    db: Db, definitions: Definitions, name: str, kind: str, classes: tuple[str, ...] | None
-) -> None:
-    """Refuse a population's name that is in use. For `kind`, see `Definitions.kinds`."""
+def check_populations(db: Db, gates: Mapping[str, GateKind], name: str, kind: GateKind) -> None:
+    """Refuse a gate whose columns would have the names of the other `gates`, or of any columns."""
     if not name.strip() or len(name) > LONGEST:
         raise InputError(f"a population's name needs 1 to {LONGEST} characters")
     marker = parse_marker(name)
@@ -41,20 +39,24 @@ def check_populations(
     taken = dict.fromkeys([*map(str.lower, channels), *RESERVED, ALL], "a column of `events`")
     if marker and marker.known and marker.name.lower() == name.lower():
         taken[name.lower()] = "a marker"
-    if kind == "labels" and classes is None:  # Labels may replace a built-in population.
+    if kind == GateKind("labels", None):  # Labels may replace a built-in population.
         taken = {used: what for used, what in taken.items() if used not in POPULATIONS}
     for header in (*types(db, CASES.name), *types(db, TUBES.name)):
         if header.lower().endswith(("_pct", "_warning")):
             taken[header.lower().rpartition("_")[0]] = f"the sheets' column {header}"
-    for other, (other_kind, other_classes) in definitions.kinds.items():
-        same = kind == other_kind and (
-            kind == "gate" or (classes is None) == (other_classes is None)
-        )
-        if other.lower() != name.lower() or not same:
-            taken |= dict.fromkeys(_names_used(other, other_classes), f"the {other_kind} {other}")
-    for used in _names_used(name, classes):
+    for other, other_kind in gates.items():
+        if other.lower() != name.lower() or not _can_replace(kind, other_kind):
+            used_by = f"the {other_kind.made_by} {other}"
+            taken |= dict.fromkeys(_names_used(other, other_kind.classes), used_by)
+    for used in _names_used(name, kind.classes):
         if used in taken:
             raise InputError(f"'{name}' would be confused with {taken[used]}; choose another name")
+
+
+def _can_replace(new: GateKind, old: GateKind) -> bool:
+    """Labels with classes and labels without are not mixed, as other samples keep the old ones."""
+    is_alike = new.made_by == "gate" or (new.classes is None) == (old.classes is None)
+    return new.made_by == old.made_by and is_alike
 
 
 def check_classifier(db: Db, name: str) -> None:

@@ -1,5 +1,6 @@
 """Find the columns that a phenotype names, and count the events that meet a condition on them."""
 
+import glob
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ import duckdb
 
 from cytoarchive.errors import StoreError
 from cytoarchive.store.catalog import memory
+from cytoarchive.store.sandbox import sandbox
 from cytoarchive.store.sql import Db, column, literal, sql_list
+from cytoarchive.store.store import Store
 
 FILES_PER_QUERY = 2000
 
@@ -49,10 +52,6 @@ def channel_names(db: Db) -> list[str]:
     return column(db, "SELECT DISTINCT name FROM stored.channels ORDER BY 1")
 
 
-def counted_populations(db: Db) -> list[str]:
-    return column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY 1")
-
-
 def named_columns(db: Db, names: Collection[str]) -> NamedColumns:
     """Find each sample's columns for those of the lower-case `names` that it has."""
     wanted = sql_list(sorted(names))
@@ -72,28 +71,48 @@ def named_columns(db: Db, names: Collection[str]) -> NamedColumns:
     return NamedColumns(events_files, columns)
 
 
-def count_events(folder: Path, conditions: Mapping[str, Conditions]) -> dict[str, tuple[int, int]]:
-    """For each events file, count the events that meet both conditions, and the denominator."""
+def count_events(
+    store: Store, conditions: Mapping[str, Conditions], *, with_gates: bool
+) -> dict[str, tuple[int, int]]:
+    """For each events file, count the events that meet both conditions, and the denominator.
+
+    Conditions `with_gates` need the view `events`. Others read the files, which is quicker.
+    """
     files_by_conditions: dict[Conditions, list[str]] = {}
     for file, pair in conditions.items():
         files_by_conditions.setdefault(pair, []).append(file)
-    counts: dict[str, tuple[int, int]] = {}
-    with closing(memory()) as db:
-        for pair, files in files_by_conditions.items():
-            for start in range(0, len(files), FILES_PER_QUERY):
-                counts |= _count(db, folder, files[start : start + FILES_PER_QUERY], pair)
+    counts: dict[str, tuple[int, int]] = dict.fromkeys(conditions, (0, 0))
+    with sandbox(store, "FROM events") if with_gates else closing(memory()) as db:
+        for pair, all_files in files_by_conditions.items():
+            for start in range(0, len(all_files), FILES_PER_QUERY):
+                files = all_files[start : start + FILES_PER_QUERY]
+                events = _gated_events(files) if with_gates else _file_events(store.folder, files)
+                counts |= {files[i]: n for i, n in _count(db, events, pair).items()}
     return counts
 
 
-def _count(
-    db: Db, folder: Path, files: list[str], conditions: Conditions
-) -> dict[str, tuple[int, int]]:
-    paths = ", ".join(literal((folder / file).as_posix()) for file in files)
+def _file_events(folder: Path, files: list[str]) -> str:
+    paths = ", ".join(literal(glob.escape((folder / file).as_posix())) for file in files)
+    return f"read_parquet([{paths}], hive_partitioning = false)"
+
+
+def _gated_events(files: list[str]) -> str:
+    return f"""events JOIN (
+        SELECT sample_id, file_index - 1 AS file_index
+        FROM unnest([{", ".join(map(literal, files))}])
+            WITH ORDINALITY AS f(events_file, file_index)
+        JOIN stored.derived USING (events_file) JOIN stored.samples USING (key)
+    ) USING (sample_id)"""
+
+
+def _count(db: Db, events: str, conditions: Conditions) -> dict[int, tuple[int, int]]:
     query = f"""
         SELECT file_index, count(*) FILTER ({conditions.phenotype} AND {conditions.denominator}),
             count(*) FILTER ({conditions.denominator})
-        FROM read_parquet([{paths}], hive_partitioning = false) GROUP BY 1"""
+        FROM {events} GROUP BY 1"""
     try:
-        return {files[i]: (count, total) for i, count, total in db.execute(query).fetchall()}
+        return {i: (count, total) for i, count, total in db.execute(query).fetchall()}
+    except duckdb.InterruptException:
+        raise
     except duckdb.Error as error:
         raise StoreError(f"{str(error).splitlines()[0]}; run `verify`") from None

@@ -26,6 +26,7 @@ class PlottedPopulation:
 @dataclass(frozen=True)
 class PlottedSample:
     events_file: str
+    memberships_file: str | None
     n_events: int
     channels: list[PlottedChannel]
     populations: list[PlottedPopulation]
@@ -34,7 +35,9 @@ class PlottedSample:
 def sample_to_plot(db: Db, sample_id: str) -> PlottedSample:
     """Return a sample's file, channels and populations, or refuse an unknown id."""
     of_sample = f"JOIN stored.samples USING (key) WHERE sample_id = {literal(sample_id)}"
-    files = records(db, f"SELECT events_file, n_events FROM stored.derived {of_sample}")
+    query = f"""SELECT events_file, file AS memberships_file, n_events
+        FROM stored.derived LEFT JOIN stored.memberships USING (key) {of_sample}"""
+    files = records(db, query)
     if not files:
         raise unknown("sample", sample_id, column(db, "SELECT sample_id FROM stored.samples"))
     channels = [

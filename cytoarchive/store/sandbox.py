@@ -1,5 +1,6 @@
 """Run users' SQL on a copy of the catalog in memory, so that it cannot hold up a writer."""
 
+import glob
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -66,10 +67,12 @@ def _confine(db: Db, store: Store, spill: str) -> None:
     if store.limits:
         size = f"'{store.limits.megabytes}MB'"
         db.execute(f"SET memory_limit = {size}; SET max_temp_directory_size = {size}")
+    folders = [(store.folder / name).as_posix() for name in ("events", "memberships")]
+    readable = map(literal, {*folders, *map(glob.escape, folders)})
     db.execute(f"""
         DELETE FROM stored.settings WHERE name = 'secret';
         SET temp_directory = {literal(spill)};
-        SET allowed_directories = [{literal(store.folder / "events")}];
+        SET allowed_directories = [{", ".join(readable)}];
         SET enable_external_access = false;
         SET lock_configuration = true;
     """)

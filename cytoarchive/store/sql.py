@@ -1,7 +1,7 @@
 """Small tools for writing SQL."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def sql_list(texts: Sequence[str] | set[str]) -> str:
+def sql_list(texts: Iterable[str]) -> str:
     """The right side of `IN`. As one literal it stays quick for a hundred thousand ids."""
     return f"(SELECT unnest(from_json({literal(json.dumps(list(texts)))}, '[\"VARCHAR\"]')))"
 
@@ -47,6 +47,11 @@ def setting(db: Db, name: str) -> str | None:
     return next(iter(column(db, f"SELECT value FROM stored.settings WHERE name = '{name}'")), None)
 
 
+def set_setting(db: Db, name: str, value: object) -> None:
+    db.execute(f"DELETE FROM stored.settings WHERE name = {literal(name)}")
+    db.execute(f"INSERT INTO stored.settings VALUES ({literal(name)}, {literal(value)})")
+
+
 def types(db: Db, table: str) -> dict[str, str]:
     """Each column's SQL type."""
     return {row[0]: row[1] for row in db.execute(f"DESCRIBE {table}").fetchall()}
@@ -54,7 +59,7 @@ def types(db: Db, table: str) -> dict[str, str]:
 
 @contextmanager
 def registered(db: Db, name: str, columns: Mapping[str, Any]) -> Iterator[None]:
-    """Make columns of Python or Arrow values a table for the while."""
+    """Let SQL read columns of Python or Arrow values as a table, within a `with` block."""
     import pyarrow as pa
 
     db.register(name, pa.table(dict(columns)))
@@ -64,5 +69,5 @@ def registered(db: Db, name: str, columns: Mapping[str, Any]) -> Iterator[None]:
 
 def insert(db: Db, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
-        with registered(db, "arriving", {name: [row[name] for row in rows] for name in rows[0]}):
-            db.execute(f"INSERT INTO {table} BY NAME FROM arriving")
+        with registered(db, "new_rows", {name: [row[name] for row in rows] for name in rows[0]}):
+            db.execute(f"INSERT INTO {table} BY NAME FROM new_rows")

@@ -1,7 +1,8 @@
 """An archive's folder: create it, read it, change it."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,18 +11,24 @@ from cytoarchive.errors import StoreError
 from cytoarchive.store import audit
 from cytoarchive.store.catalog import DISK_FAULTS, FORMAT, Catalog, attach, memory, migrate
 from cytoarchive.store.locks import locked
+from cytoarchive.store.masking import Masker
 from cytoarchive.store.sql import Db, column
 
 if TYPE_CHECKING:
     from cytoarchive.store.change import Change
 
 WRITER_WAIT = 600  # seconds
-OWN_NAMES = {"writer.lock", "catalog.lock", "incoming", "events"}  # of a creation that was cut off
+UNFINISHED = {
+    "writer.lock",
+    "catalog.lock",
+    "incoming",
+    "events",
+}  # left by a creation that was cut off
 
 
 @dataclass(frozen=True)
 class Limits:
-    """On each query of a user's."""
+    """The limits on each of a user's queries."""
 
     seconds: float = 30
     megabytes: int = 1000
@@ -51,6 +58,11 @@ class Store:
                 raise StoreError(f"{folder}: not an archive ({cause}); `add` creates one")
             self._create()
         if self.catalog.format() < FORMAT:
+            if not self.is_writable:
+                raise StoreError(
+                    f"{folder}: it has an older format, and is read-only, so it cannot be "
+                    "migrated; open a copy of it that can be written"
+                )
             with self.writing() as change, change.commit() as db:
                 done = column(db, "SELECT max(version) FROM stored.migrations")[0]
                 if done < FORMAT:  # or another command has just done it
@@ -61,16 +73,47 @@ class Store:
         """A connection for the archive's own short queries. Writers wait while it is open."""
         return self.catalog.opened()
 
+    @property
+    def is_writable(self) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.folder, self.catalog.path))
+
     def record(self, action: str, subject: str, detail: str, case_id: str | None = None) -> None:
-        """Log what changes nothing, such as an export, without waiting for a writer to finish."""
-        entry = {"action": action, "field": subject, "new_value": detail, "case_id": case_id}
-        with self.catalog.opened(write=True) as db:
-            audit.write(db, [entry], self.actor)
+        """Log something that changes nothing. `detail` must not be able to name a person."""
+        self.record_all([audit.LogEntry(action, case_id=case_id, field=subject, new_value=detail)])
+
+    def record_query(
+        self,
+        action: str,
+        subject: str,
+        query: str | None,
+        parameters: Mapping[str, object] | None = None,
+        case_id: str | None = None,
+    ) -> None:
+        """Log that the result of a user's SQL was given out. Names in it are masked."""
+        with self.reading() as db:
+            masker = Masker(db)
+        values = (f"{name}={masker.value(value)}" for name, value in (parameters or {}).items())
+        detail = " ".join([masker.sql(query or ""), *values]).strip()
+        self.record(action, subject, detail, case_id)
+
+    def record_all(self, entries: list[audit.LogEntry]) -> None:
+        """Log what changes nothing, without waiting for a writer; unless it is read-only."""
+        if self.is_writable:
+            with self.catalog.opened(write=True) as db:
+                audit.write(db, entries, self.actor)
+
+    def files_kept(self) -> AbstractContextManager[object]:
+        """No command replaces a file meanwhile, since none can write."""
+        if self.is_writable or (self.folder / "writer.lock").exists():
+            return locked(self.folder / "writer.lock", exclusive=False, wait=WRITER_WAIT)
+        return nullcontext()
 
     @contextmanager
     def writing(self) -> Iterator["Change"]:
         from cytoarchive.store.change import Change
 
+        if not self.is_writable:
+            raise StoreError(f"{self.folder}: it is read-only, so it cannot be changed")
         with writer(self.folder):
             change = Change(self.catalog, self.actor)
             change.settle()
@@ -82,9 +125,9 @@ class Store:
     def _create(self) -> None:
         from cytoarchive.store.change import Change
         from cytoarchive.store.files import sync
-        from cytoarchive.store.views import create_views, write_no_events
+        from cytoarchive.store.views import update_views, write_no_events
 
-        others = {path.name for path in self.folder.glob("[!.]*")} - OWN_NAMES
+        others = {path.name for path in self.folder.glob("[!.]*")} - UNFINISHED
         if self.folder.is_file() or (others and not self.catalog.path.is_file()):
             raise StoreError(f"{self.folder}: it holds something else; name a new or empty folder")
         with writer(self.folder), closing(memory()) as db:
@@ -96,7 +139,7 @@ class Store:
             attach(db, fresh, "fresh", write=True)
             db.execute("USE fresh; BEGIN")
             migrate(db, 0)
-            create_views(db, self.folder)
+            update_views(db, self.folder)
             db.execute("COMMIT; CHECKPOINT fresh; USE memory; DETACH fresh")
             sync(fresh)
             (self.folder / "catalog.lock").touch()
@@ -107,7 +150,7 @@ class Store:
 
 @contextmanager
 def writer(folder: Path) -> Iterator[None]:
-    """One at a time. A fault of the disk meanwhile is given with its file's name."""
+    """Hold the writer's lock. A fault of the disk meanwhile is raised with its file's name."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder / "writer.lock", exclusive=True, wait=WRITER_WAIT):

@@ -1,17 +1,19 @@
 """Fill in `schema/views.sql` for the columns that the archive has now."""
 
+import hashlib
 import math
 import re
-import zlib
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
-from cytoarchive.errors import StoreError
 from cytoarchive.methods.cytometry.markers import marker_order
+from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.store import sql
 from cytoarchive.store.catalog import memory
+from cytoarchive.store.columns import GateColumns, field_id, parquet_schema
 from cytoarchive.store.files import NO_EVENTS, sync
 from cytoarchive.store.sql import Db, literal, quoted, view_scripts
 
@@ -23,17 +25,14 @@ REMISSION = re.compile(r"(in|is)?remission")
 MRD = re.compile(r"mrd(status|result)?")
 # A gate has its columns even while it applies to no sample.
 POPULATIONS = """
-    SELECT max(population), max(name), bool_or(class IS NOT NULL), bool_or(source = 'SVM') FROM (
+    SELECT max(population), max(name), max(class),
+        bool_or(source = 'SVM'), bool_and(source = 'rule')
+    FROM (
         SELECT population, name, class, source FROM stored.populations
         UNION SELECT concat_ws('_', name, class), name, class, 'SVM' FROM stored.gates
         LEFT JOIN LATERAL unnest(json_extract_string(model, '$.classes[*]')) AS t(class) ON true
     ) GROUP BY lower(population) ORDER BY 2, 1
 """
-
-
-def field_id(name: str) -> int:
-    """A column's Parquet field id: the same in every file, with nothing to look up."""
-    return zlib.crc32(name.lower().encode()) >> 1
 
 
 def write_no_events(scratch: Path, folder: Path) -> None:
@@ -46,40 +45,75 @@ def write_no_events(scratch: Path, folder: Path) -> None:
     sync(scratch.replace(folder / NO_EVENTS).parent)
 
 
-def create_views(db: Db, folder: Path) -> None:
-    named = db.execute(
-        "SELECT name, bool_or(compared_as IS NOT NULL) FROM stored.channels GROUP BY name"
-    ).fetchall()
-    named.sort(key=lambda row: (not row[1], marker_order(row[0]), row[0]))
-    channels: dict[str, str] = {}
-    for name, _ in named:
-        channels.setdefault(name.lower(), name)
-    populations = db.execute(POPULATIONS).fetchall()
-    members: dict[str, str] = {}
-    for _, name, has_classes, trained in populations:
-        if name.lower() not in map(str.lower, members):
-            members[name] = "VARCHAR" if has_classes else "BOOLEAN"
-            members |= {f"{name}_decision": "FLOAT"} if trained else {}
-    types = {"event": "BIGINT"} | dict.fromkeys(channels.values(), "FLOAT") | members
-    numeric = numeric_columns(db)
+def update_views(db: Db, folder: Path) -> None:
+    """Make the views again, unless the SQL that they were made from is still the same."""
+    script = _script(db)
+    digest = hashlib.sha256(script.encode()).hexdigest()
+    if digest != sql.setting(db, "views"):
+        empty = f"map {{'': {literal(folder / NO_EVENTS)}}}"
+        db.execute(f"SET VARIABLE event_files = {{events: {empty}, memberships: {empty}}}")
+        db.execute(script)
+        sql.set_setting(db, "views", digest)
+
+
+def gate_columns(db: Db) -> list[GateColumns]:
+    """Every gate and cleanup rule that has a column in `events`."""
+    gates: dict[str, GateColumns] = {}
+    for _, name, class_name, is_trained, is_rule in db.execute(POPULATIONS).fetchall():
+        gate = gates.setdefault(name.lower(), GateColumns(name, (), is_trained, is_rule))
+        if class_name is not None:
+            gates[name.lower()] = replace(gate, classes=(*gate.classes, class_name))
+    return list(gates.values())
+
+
+def _script(db: Db) -> str:
+    channels, gates, numeric = _channels(db), gate_columns(db), numeric_columns(db)
     labels = dict(db.execute("SELECT name, label FROM stored.classifiers ORDER BY 1").fetchall())
-    text = Template(view_scripts()).substitute(
+    return Template(view_scripts()).substitute(
         no_events=NO_EVENTS,
         sheet_features=", ".join(map(literal, numeric)),
         sheet_values=", ".join(f"{quoted(name)}::DOUBLE" for name in numeric),
         calls=_calls(list(labels)),
         label_names=", ".join(map(literal, labels)),
         label_values=", ".join(f"{quoted(label)}::VARCHAR" for label in labels.values()),
-        event_schema=_event_schema(types),
-        population_columns="".join(f", NULL::{kind} AS {quoted(n)}" for n, kind in members.items()),
-        percents=_percents(populations),
-        **_scales(list(channels.values())),
+        percents=_percents(gates),
+        top_per_cofactor=TOP_PER_COFACTOR,
+        **_events(channels, gates),
+        **_scales(channels),
         **_logicle(),
         **_states(list(sql.types(db, "stored.cases"))),
-        top_per_cofactor=TOP_PER_COFACTOR,
     )
-    db.execute(f"SET VARIABLE event_files = map {{'': {literal(folder / NO_EVENTS)}}}")
-    db.execute(text)
+
+
+def _channels(db: Db) -> list[str]:
+    """The channels' names, markers first. Of two that differ in letter case, one is kept."""
+    query = "SELECT name, bool_or(compared_as IS NOT NULL) FROM stored.channels GROUP BY name"
+    named = db.execute(query).fetchall()
+    named.sort(key=lambda row: (not row[1], marker_order(row[0]), row[0]))
+    channels: dict[str, str] = {}
+    for name, _ in named:
+        channels.setdefault(name.lower(), name)
+    return list(channels.values())
+
+
+def _events(channels: list[str], gates: list[GateColumns]) -> dict[str, str]:
+    gate_types = {name: kind for gate in gates for name, kind in gate.types.items()}
+    bits = [name for gate in gates for name in gate.bit_columns]
+    expressions = {name: text for gate in gates for name, text in gate.expressions().items()}
+    event = {"event": "BIGINT"}
+    return {
+        "event_schema": parquet_schema(event | dict.fromkeys(channels, "FLOAT") | gate_types),
+        "membership_schema": parquet_schema(event | dict.fromkeys(bits, "BLOB")),
+        "population_columns": _select({name: f"NULL::{kind}" for name, kind in gate_types.items()}),
+        "bit_columns": _select({name: f"first({quoted(name)}::BIT)" for name in bits}),
+        "gate_columns": _select(expressions),
+        "join_gate_bits": "LEFT JOIN stored.gate_bits m USING (sample_id)" if bits else "",
+    }
+
+
+def _select(expressions: dict[str, str]) -> str:
+    """More columns for the end of a SELECT's list, from their names and SQL."""
+    return "".join(f", {text} AS {quoted(name)}" for name, text in expressions.items())
 
 
 def numeric_columns(db: Db) -> list[str]:
@@ -107,32 +141,25 @@ def _states(headers: list[str]) -> dict[str, str]:
 
 
 def _calls(classifiers: list[str]) -> str:
-    return "".join(
-        f", max({part}) FILTER (name = {literal(name)}) AS {quoted(own)}"
-        for name in classifiers
-        for own, part in call_columns(name).items()
+    return _select(
+        {
+            column: f"max({stored}) FILTER (name = {literal(name)})"
+            for name in classifiers
+            for column, stored in call_columns(name).items()
+        }
     )
 
 
-def _event_schema(types: dict[str, str]) -> str:
-    fields = {field_id(name): name for name in types}
-    if lost := set(types) - set(fields.values()):
-        raise StoreError(f"the column '{lost.pop()}' has another's Parquet field id; rename it")
-    entries = (
-        f"{id}: {{name: {literal(name)}, type: '{types[name]}', default_value: NULL}}"
-        for id, name in fields.items()
-    )
-    return f"map {{{', '.join(entries)}}}"
-
-
-def _percents(populations: list[tuple[str, str, bool, bool]]) -> str:
+def _percents(gates: list[GateColumns]) -> str:
     columns = {}
-    for population, name, _, trained in populations:
-        only = f"FILTER (lower(population) = lower({literal(population)}))"
-        columns[f"{population}_pct"] = f"100 * sum(count) {only} / nullif(sum(total) {only}, 0)"
-        if trained:
-            columns[f"{name}_warning"] = f"max(warning) FILTER (name = {literal(name)})"
-    return "".join(f", {value} AS {quoted(name)}" for name, value in columns.items())
+    for gate in gates:
+        for population in population_names(gate.name, gate.classes or None):
+            only = f"FILTER (lower(population) = lower({literal(population)}))"
+            columns[f"{population}_pct"] = f"100 * sum(count) {only} / nullif(sum(total) {only}, 0)"
+            if gate.is_trained:
+                of_gate = f"FILTER (name = {literal(gate.name)})"
+                columns[f"{gate.name}_warning"] = f"max(warning) {of_gate}"
+    return _select(columns)
 
 
 def _scales(channels: list[str]) -> dict[str, str]:
@@ -145,7 +172,10 @@ def _scales(channels: list[str]) -> dict[str, str]:
 
 
 def _logicle() -> dict[str, str]:
-    """Parks et al. 2006: above its zero, x / top = a·exp(b·y) - c·exp(-d·y) + c - a."""
+    """The constants of logicle (Parks et al. 2006).
+
+    Above its zero, x / top = a·exp(b·y) - c·exp(-d·y) + c - a.
+    """
     zero, b = LOGICLE["w"] / LOGICLE["m"], LOGICLE["m"] * math.log(10)
     d = b
     for _ in range(200):

@@ -5,10 +5,10 @@
 -- Agreement
 SELECT classifier, label_column, learning, count(*) AS cases,
     100 * count_if(lower(call) = lower(label)) / count(*) AS agree_pct
-FROM calls WHERE label IS NOT NULL GROUP BY ALL ORDER BY ALL;
+FROM calls WHERE label IS NOT NULL AND call IS NOT NULL GROUP BY ALL ORDER BY ALL;
 
 -- if empty
-SELECT if(count(*) = 0, 'No case has a CLASSIF1 call. Train or import a classifier first.',
+SELECT if(count(call) = 0, 'No case has a CLASSIF1 call. Train or import a classifier first.',
     'No case with a call has a value in the column that its classifier learned.') FROM calls;
 
 -- Calls by label

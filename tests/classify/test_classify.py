@@ -108,7 +108,7 @@ def test_another_laboratory_needs_only_reference_cases(lab):
         0.1, rel=0.1
     )
     annotate(lab, rows[["case_id", "m0"]].assign(m0=rows.m0**5), other)
-    assert "differ, beyond a gain, in m0" in other.classif1.import_(file)[0]
+    assert "differ by more than a gain in m0" in other.classif1.import_(file)[0]
 
 
 def test_events_and_lookup(lab):
@@ -191,7 +191,7 @@ def test_a_measurement_that_separates_the_classes_is_kept_and_its_loss_is_told(l
     annotate(lab, rows.assign(blasts=np.where(rows.diagnosis == "AML", rows.index + 20, 0)))
     assert train(lab).columns == ["blasts"]
     report = lab.archive.annotate(lab.sheet("case_id,blasts", "Zeb0-1,<0.1"))
-    assert "aml now calls 120 cases differently" in report.warnings[-1]
+    assert "aml is withdrawn" in report.warnings[-1]
 
 
 def test_folds_are_as_balanced_as_those_of_scikit_learn():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from cytoarchive import InputError, PartlyRefused
+from cytoarchive.derived import update
 from cytoarchive.ingest import add
 from cytoarchive.preprocess import raw
 from tests.conftest import PANEL
@@ -53,7 +54,7 @@ def test_good_files_are_added_and_refusals_leave_nothing(lab):
 def test_a_failed_transaction_leaves_no_file(lab, monkeypatch):
     lab.archive.add(lab.tube("a.fcs"))
     before = lab.contents()
-    monkeypatch.setattr(add, "save_derived", lambda *_: 1 / 0)
+    monkeypatch.setattr(update, "save_derived", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         lab.archive.add(lab.tube("b.fcs"))
     assert lab.contents() == before

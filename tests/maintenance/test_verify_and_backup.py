@@ -58,7 +58,7 @@ def test_a_flipped_byte_is_named_and_mended(small):
 
 def test_everything_derived_can_be_lost(small):
     before = small.rows("FROM neighbors ORDER BY ALL"), small.rows("FROM events ORDER BY ALL")
-    for folder in ("events", "sketches"):
+    for folder in ("events", "memberships", "sketches"):
         shutil.rmtree(small.archive.path / folder)
     assert len(at_fault(small.archive)) == 8
     small.archive.reindex()

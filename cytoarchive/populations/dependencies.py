@@ -1,0 +1,127 @@
+"""Which gates apply to a sample, and which other gates each of them needs."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from cytoarchive.errors import InputError, listed
+from cytoarchive.methods.cytometry.cleanup import POPULATIONS as CLEANUP_RULES
+from cytoarchive.methods.cytometry.membership import population_names
+from cytoarchive.preprocess.sample import PreprocessedSample
+from cytoarchive.store.catalog import memory
+from cytoarchive.store.definitions import Condition, Definitions, Labels, TrainedGate
+from cytoarchive.store.derived import ChannelNames, SampleLayout, SampleState
+
+
+@dataclass(frozen=True)
+class ApplicableGate:
+    definition: Labels | Condition | TrainedGate
+    classes: tuple[str, ...] | None
+    needs: frozenset[str]  # the gates that it reads, as its parent or in its condition
+
+
+def layout_of(sample: PreprocessedSample, cleanup_rules: Iterable[str]) -> SampleLayout:
+    """The layout of a specimen that is not in the catalog yet."""
+    channels = tuple(
+        ChannelNames(channel.name, channel.label or "", name.column, name.compared_as)
+        for channel, name in zip(sample.channels, sample.naming.names, strict=True)
+    )
+    return SampleLayout(channels, sample.transform, True, frozenset(cleanup_rules))
+
+
+def applicable_gates(
+    definitions: Definitions, key: str, layout: SampleLayout
+) -> dict[str, ApplicableGate]:
+    """The sample's gates by name, each after the gates whose populations select its events."""
+    columns = {"event", *(channel.column.lower() for channel in layout.channels)}
+    markers = {channel.marker.lower() for channel in layout.channels if channel.marker}
+    channels = columns | markers
+    columns |= layout.cleanup_rules
+    populations = set(layout.cleanup_rules)
+    gates: dict[str, ApplicableGate] = {}
+
+    def applies(gate: Condition | TrainedGate) -> bool:
+        if gate.parent and gate.parent.lower() not in populations:
+            return False
+        if isinstance(gate, Condition):
+            return columns_in(gate.text) <= columns
+        has_channels = {name.lower() for name in gate.model.channels} <= channels
+        return layout.is_specimen and has_channels and gate.model.transform == layout.transform
+
+    def add(gate: Labels | Condition | TrainedGate) -> None:
+        read = {gate.parent.lower()} if gate.parent else set()
+        read |= columns_in(gate.text) if isinstance(gate, Condition) else set()
+        needs = {definitions.gate_of.get(name) for name in read} & available
+        classes = definitions.kinds[gate.name].classes
+        gates[gate.name] = ApplicableGate(gate, classes, frozenset(filter(None, needs)))
+        available.add(gate.name)
+        populations.update(name.lower() for name in population_names(gate.name, classes))
+        columns.add(gate.name.lower())
+        if isinstance(gate, TrainedGate):
+            columns.add(f"{gate.name.lower()}_decision")
+
+    imported = definitions.labels.get(key, ())
+    available: set[str | None] = {labels.name for labels in imported}
+    for labels in imported:
+        add(labels)
+    # A sample's own condition replaces the one of that name that holds for all.
+    by_sample = definitions.conditions_by_sample
+    conditions = {c.name: c for c in [*by_sample.get(None, ()), *by_sample.get(key, ())]}
+    waiting: list[Condition | TrainedGate] = [*conditions.values(), *definitions.gates.values()]
+    while ready := [gate for gate in waiting if applies(gate)]:
+        for gate in ready:
+            add(gate)
+        waiting = [gate for gate in waiting if gate.name not in gates]
+    return gates
+
+
+def check_others_still_apply(
+    before: Definitions, after: Definitions, states: Mapping[str, SampleState], changed: str
+) -> None:
+    """Refuse a change to one gate that would take another gate away from some sample."""
+    lost, seen = set[str](), set[SampleLayout]()
+    for key, state in states.items():
+        if not any(d.has_gates_for(key) for d in (before, after)):
+            if state.layout in seen:
+                continue
+            seen.add(state.layout)
+        # A cleanup rule that labels have replaced comes back when they are dropped.
+        rules = state.layout.cleanup_rules | ({changed.lower()} & set(CLEANUP_RULES))
+        remaining = applicable_gates(after, key, replace(state.layout, cleanup_rules=rules))
+        lost |= applicable_gates(before, key, state.layout).keys() - remaining.keys()
+    if others := sorted(lost - {changed}):
+        raise InputError(f"{listed(others)} would no longer apply; drop or change that first")
+
+
+def with_needs(gates: dict[str, ApplicableGate], names: Iterable[str]) -> set[str]:
+    """Those of the names that are gates, and all the gates that they need in turn."""
+    found, waiting = set(), [name for name in names if name in gates]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += gates[name].needs
+    return found
+
+
+@lru_cache(1024)
+def columns_in(condition: str) -> frozenset[str]:
+    """The columns that a SQL condition reads, in lower case."""
+    with memory() as db:
+        query = "SELECT json_serialize_sql(?::VARCHAR)"
+        [(tree,)] = db.execute(query, [f"SELECT (\n{condition}\n)"]).fetchall()
+    return frozenset(_column_names(json.loads(tree)))
+
+
+def _column_names(node: Any) -> Iterator[str]:
+    if isinstance(node, list):
+        for child in node:
+            yield from _column_names(child)
+    elif isinstance(node, dict):
+        if node.get("class") == "COLUMN_REF":
+            yield node["column_names"][0].lower()
+        elif node.get("class") == "LAMBDA":
+            yield from set(_column_names(node["expr"])) - set(_column_names(node["lhs"]))
+        else:
+            yield from _column_names(list(node.values()))

@@ -1,0 +1,43 @@
+-- Format 3: what sheets' rows have matched, what was removed, and the inputs of derived data.
+
+-- The rows of case sheets that were applied. All text is kept as salted digests.
+CREATE TABLE stored.sheet_rows (
+    name VARCHAR NOT NULL,  -- the file, sample or case that the row names
+    folder VARCHAR NOT NULL,  -- of the sheet
+    sheet VARCHAR NOT NULL,
+    path VARCHAR,  -- of the file that came with it
+    keys VARCHAR[] NOT NULL,  -- the samples that it matched; none if it describes only a case
+    sample_id VARCHAR,  -- the other ids that the row states
+    case_id VARCHAR,
+    patient_id VARCHAR,
+    content VARCHAR NOT NULL,  -- all its cells together
+    cells UINTEGER[]  -- for each cell, checksums of its column, value and text; NULL after a removal
+);
+
+-- Salted digests of the removed samples' keys, and of the removed cases' and patients' ids.
+CREATE TABLE stored.removed (digest VARCHAR NOT NULL, with_patient BOOLEAN NOT NULL);
+
+-- Earlier formats logged users' SQL as it was typed. Since this one, names in it are masked.
+ALTER TABLE stored.audit ADD COLUMN is_verbatim BOOLEAN DEFAULT true;
+
+-- The populations that have a FINE index, besides all events.
+CREATE TABLE stored.indexed_populations (population VARCHAR NOT NULL);
+INSERT INTO stored.indexed_populations
+SELECT DISTINCT population FROM stored.indexes WHERE population <> 'all';
+
+-- JSON: for a sample's events, and each of its gates and sketches, a digest of what it was made from.
+-- A sample without a row is of an earlier format: its gates' results are in its events' file.
+CREATE TABLE stored.inputs (key VARCHAR NOT NULL, digests VARCHAR NOT NULL);
+
+-- The file with the results of a sample's gates, if it has any.
+CREATE TABLE stored.memberships (key VARCHAR NOT NULL, file VARCHAR NOT NULL);
+
+ALTER TABLE stored.classifiers ADD COLUMN training VARCHAR;  -- JSON: how it was made
+ALTER TABLE stored.classifiers ADD COLUMN inputs VARCHAR;  -- a digest of the values that it learned
+ALTER TABLE stored.classifiers ADD COLUMN withdrawn VARCHAR;  -- why it could not be trained again
+
+-- For each case, a hash of what its calls were made from.
+CREATE TABLE stored.classified (case_id VARCHAR NOT NULL, inputs UBIGINT NOT NULL);
+
+-- A call may be withheld, with its reason.
+CREATE OR REPLACE TABLE stored.calls AS SELECT *, NULL::VARCHAR AS reason FROM stored.calls;
