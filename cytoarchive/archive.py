@@ -360,16 +360,89 @@ class Archive:
         return evaluate(self._indexed(population), label, options, self._progress)
 
     def diagnoses(self) -> pa.Table:
-        """What each spelling of a diagnosis votes as."""
-        from cytoarchive.search.synonyms import SPELLINGS
+        """Return what each typed diagnosis counts as.
+
+        Returns
+        -------
+        pyarrow.Table
+            `counts_as`, `typed` and `n_cases`. Where the state of disease is unknown, `counts_as`
+            is null, `problem` says why, and `case_ids` lists the cases.
+        """
+        from cytoarchive.search.diagnoses import SPELLINGS
 
         return table(self._store(), SPELLINGS)
 
-    def set_synonyms(self, meanings: Mapping[str, str]) -> list[str]:
-        """Have diagnoses count as others; an empty meaning drops the rule. Returns any warnings."""
-        from cytoarchive.search.synonyms import set_synonyms
+    def states(self) -> list[dict[str, Any]]:
+        """Return the values of the columns that are read for the state of disease.
 
-        return set_synonyms(self._store(), meanings)
+        Returns
+        -------
+        list of dict
+            `column`, `value`, `state` and `n_cases`.
+        """
+        from cytoarchive.search.diagnoses import list_states
+
+        return list_states(self._store())
+
+    def vocabulary(self) -> list[dict[str, Any]]:
+        """Return every value, column and diagnosis that has a meaning, the user's first.
+
+        Returns
+        -------
+        list of dict
+            `kind`, `text`, `meaning`, `only_in` and `source`.
+        """
+        from cytoarchive.search.diagnoses import list_vocabulary
+
+        return list_vocabulary(self._store())
+
+    def set_synonyms(
+        self,
+        meanings: Mapping[str, str] | None = None,
+        *,
+        states: Mapping[str, str] | None = None,
+        only_in: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        kinds: Mapping[str, str] | None = None,
+    ) -> list[str]:
+        """Map synonyms of diagnoses, and extend the vocabulary. An empty meaning removes a rule.
+
+        A classifier whose classes change is trained again.
+
+        Parameters
+        ----------
+        meanings : mapping, optional
+            The diagnosis that each synonym counts as, such as `{"BCP-ALL": "B-ALL"}`.
+        states : mapping, optional
+            The state that each value gives: `active`, `residual`, `remission`, `follow-up` or
+            `not stated`. A built-in value may stand for the state, as in `{"ja": "yes"}`.
+        only_in : str, optional
+            The column that `states` hold for. By default they hold for all.
+        columns : mapping, optional
+            How each column is read: `state`, `time`, `remission`, `mrd`, `specimen` or `ignored`.
+        kinds : mapping, optional
+            For each diagnosis, `normal` (it has no state), `disease`, or `none` (it does not vote).
+
+        Returns
+        -------
+        list of str
+            Any warnings.
+
+        Raises
+        ------
+        InputError
+            If a state or kind does not exist. No rule is saved then.
+        """
+        from cytoarchive.search.diagnosis_rules import DiagnosisRules, set_rules
+
+        rules = DiagnosisRules(
+            synonyms=meanings or {},
+            states=states or {},
+            only_in=only_in,
+            columns=columns or {},
+            kinds=kinds or {},
+        )
+        return self._edit(set_rules, rules).warnings
 
     def map_points(
         self, *, color: str = "diagnosis", population: str = "all", where: str | None = None

@@ -86,6 +86,7 @@ class Neighbor:
     same_patient: bool = False  # nor does this
     counts_as: str | None = None  # the diagnosis that it votes for
     tubes: list[Tube] = field(default_factory=list)
+    typed_diagnosis: str | None = None  # as in the sheet
 
 
 @dataclass(frozen=True)

@@ -41,3 +41,22 @@ CREATE TABLE stored.classified (case_id VARCHAR NOT NULL, inputs UBIGINT NOT NUL
 
 -- A call may be withheld, with its reason.
 CREATE OR REPLACE TABLE stored.calls AS SELECT *, NULL::VARCHAR AS reason FROM stored.calls;
+
+-- The user's additions to the vocabulary of diagnoses and states, as `Term` describes them.
+CREATE TABLE stored.vocabulary (
+    kind VARCHAR NOT NULL, text VARCHAR NOT NULL, meaning VARCHAR NOT NULL, scope VARCHAR NOT NULL
+);
+
+-- Derived: what a typed diagnosis counts as, with each set of stated values that it occurs with.
+CREATE TABLE stored.meanings (
+    typed VARCHAR NOT NULL,
+    stated VARCHAR NOT NULL,  -- the cells of the columns that are read for the state, joined
+    diagnosis VARCHAR NOT NULL,  -- This and the next four are as `Meaning` describes them.
+    name VARCHAR,
+    state VARCHAR,
+    counts_as VARCHAR,
+    problem VARCHAR
+);
+DROP MACRO IF EXISTS disease_state;
+DROP MACRO IF EXISTS says;
+DROP MACRO IF EXISTS diagnosis_key;

@@ -4,11 +4,11 @@ WITH tubes AS (
         list_sort(list_distinct(flatten(list(quality_flags)))) AS quality_flags
     FROM samples GROUP BY case_id
 ), texts AS (
-    SELECT case_id, lower(concat_ws(' ', *COLUMNS(*))) AS text FROM cases
+    SELECT case_id, lower(concat_ws(' ', *COLUMNS(*))) AS text FROM stored.diagnosed_cases
 )
 SELECT count(*) OVER () AS total, case_id, patient_id, diagnosis, specimen, timepoint, collected,
     coalesce(tubes, 0) AS tubes, quality_flags
-FROM cases JOIN texts USING (case_id) LEFT JOIN tubes USING (case_id)
+FROM stored.diagnosed_cases JOIN texts USING (case_id) LEFT JOIN tubes USING (case_id)
 WHERE NOT EXISTS (
     FROM unnest($words::VARCHAR[]) AS t(word) WHERE NOT contains(concat_ws(' ', text, lower(ids)), word)
 )

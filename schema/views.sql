@@ -9,6 +9,21 @@ SELECT * REPLACE (coalesce(patient_id, CASE
 END) AS patient_id)
 FROM stored.cases;
 
+-- What each case counts as. store/diagnoses.py keeps stored.meanings current, and gives the join.
+CREATE OR REPLACE VIEW diagnoses AS
+SELECT c.case_id, c.diagnosis, m.name, m.state, m.counts_as, m.problem
+FROM stored.cases c ${join_meanings} WHERE c.diagnosis IS NOT NULL;
+
+-- `cases`, with the diagnosis as it is understood. `cohort` and `case_cohort` are made from this.
+CREATE OR REPLACE VIEW stored.diagnosed_cases AS
+SELECT
+    c.* REPLACE (m.diagnosis AS diagnosis),
+    c.diagnosis AS typed_diagnosis,
+    m.name AS diagnosis_name,
+    m.state AS diagnosis_state,
+    m.counts_as
+FROM main.cases c ${join_meanings};
+
 CREATE OR REPLACE VIEW samples AS
 SELECT
     COLUMNS(c -> c NOT IN ('key', 'recipe', 'events_file', 'setup', 'fingerprint', 'markers')),
@@ -122,11 +137,11 @@ FROM stored.calls JOIN stored.classifiers k USING (name)
 LEFT JOIN (SELECT DISTINCT * FROM stored.learned) l USING (name, case_id)
 LEFT JOIN (
     SELECT case_id, unnest([${label_names}]::VARCHAR[]) AS name, unnest([${label_values}]::VARCHAR[]) AS label
-    FROM stored.cases
+    FROM stored.cases c ${join_meanings}
 ) labels USING (name, case_id);
 
 CREATE OR REPLACE VIEW stored.called_cases AS
-FROM main.cases LEFT JOIN (
+FROM stored.diagnosed_cases LEFT JOIN (
     SELECT case_id ${calls}
     FROM (
         SELECT name, case_id, call, coincidence, votes, l.name IS NOT NULL AS learning

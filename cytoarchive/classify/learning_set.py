@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.classif1.classifier import LEAST_REFERENCE, Classifier
 from cytoarchive.store.cohort import case_labels
+from cytoarchive.store.diagnoses import cases_without_label, current_names
 from cytoarchive.store.query import selected
 from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
@@ -36,12 +37,24 @@ class LearningSet:
     where: str | None  # a condition on all the cases
     reference_where: str | None  # a further condition on the reference cases
 
-    def cases(self, store: Store) -> list[LabelledCase]:
+    def with_current_reference(self, store: Store) -> "LearningSet":
+        """Replace a spelling or synonym of the reference's diagnosis by its name."""
         with store.reading() as db:
-            cases = labelled_cases(db, self.label)
+            [reference] = current_names(db, self.label, [self.reference])
+        return replace(self, reference=reference)
+
+    def cases(self, store: Store, warnings: list[str]) -> list[LabelledCase]:
+        with store.reading() as db:
+            cases, unknown = labelled_cases(db, self.label), cases_without_label(db, self.label)
         if self.where is not None:
             chosen = _cases_where(store, self.where)
             cases = [case for case in cases if case.case_id in chosen]
+            unknown = [case_id for case_id in unknown if case_id in chosen]
+        if unknown:
+            warnings.append(
+                "cases were left out because their state of disease is unknown: "
+                f"{listed(unknown)}; `diagnoses` lists and maps such values"
+            )
         if self.reference_where is not None:
             chosen, reference = _cases_where(store, self.reference_where), self.reference.casefold()
             cases = [c for c in cases if c.case_id in chosen or c.label.casefold() != reference]

@@ -12,10 +12,12 @@ from dataclasses import replace
 from cytoarchive.classify.learning import CaseValues, LearningData, fit_imported
 from cytoarchive.classify.learning_set import LabelledCase, labelled_cases
 from cytoarchive.errors import InputError
+from cytoarchive.methods.classif1.classifier import Classifier
 from cytoarchive.methods.classif1.triple_matrix import SYMBOLS
 from cytoarchive.store import classifiers as catalog
 from cytoarchive.store.change import Change
 from cytoarchive.store.classifiers import ClassifierSpec, StoredClassifier
+from cytoarchive.store.diagnoses import current_names, is_diagnosis
 from cytoarchive.store.features import feature_matrix
 from cytoarchive.store.sql import Db
 
@@ -44,7 +46,9 @@ def refresh_classifiers(change: Change, db: Db, new: Collection[str] = ()) -> li
                     f"the classifier {name} was trained again, as version {current.version}, "
                     "because the cases that it learned from have changed"
                 )
-        _classify(db, current, catalog.all_cases(db) if name in new or current != old else changed)
+        if (renamed := _with_current_class_names(db, current)) != current:
+            catalog.save_classifier(db, renamed)
+        _classify(db, renamed, catalog.all_cases(db) if name in new or renamed != old else changed)
     return warnings
 
 
@@ -52,7 +56,9 @@ def record_missing_inputs(db: Db) -> None:
     """Before an edit, record what each classifier of an earlier format has learned from."""
     for stored in catalog.stored_classifiers(db).values():
         if stored.spec is None and stored.model:
-            cases, model = _learned_cases(db, stored), stored.model
+            # It learned the diagnoses as they were typed.
+            label = "typed_diagnosis" if is_diagnosis(stored.label) else stored.label
+            cases, model = _learned_cases(db, replace(stored, label=label)), stored.model
             labels = Counter(case.label.casefold() for case in cases)
             if len(labels) > 1:
                 percentiles = sorted({position.percentile for position in model.positions})
@@ -78,14 +84,27 @@ def _trained_again(db: Db, stored: StoredClassifier) -> StoredClassifier:
     if (inputs := given.digest()) == stored.inputs:
         return stored
     new = replace(stored, version=stored.version + 1, inputs=inputs, withdrawn=None)
+    [reference] = current_names(db, stored.label, [stored.spec.reference])
+    spec = replace(stored.spec, reference=reference)
     try:
-        if stored.spec.imported:
-            return replace(new, model=fit_imported(given, stored.label, stored.spec))
-        data = LearningData.prepare(given, stored.label, stored.spec, warnings=[])
-        return replace(new, model=data.learn(stored.spec))
+        if spec.imported:
+            return replace(new, model=fit_imported(given, stored.label, spec))
+        data = LearningData.prepare(given, stored.label, spec, warnings=[])
+        return replace(new, model=data.learn(spec))
     except InputError as error:
         cause = f"the cases that it learned from have changed, and it cannot be trained ({error})"
         return replace(new, model=None, withdrawn=cause)
+
+
+def _with_current_class_names(db: Db, stored: StoredClassifier) -> StoredClassifier:
+    """Name the classes as the archive names those diagnoses, unless two would become one."""
+    if not stored.model or not stored.spec:
+        return stored
+    original = Classifier.from_json(stored.spec.imported) if stored.spec.imported else stored.model
+    names = tuple(current_names(db, stored.label, original.classes))
+    if len(set(names)) < len(names):
+        return stored
+    return replace(stored, model=replace(stored.model, classes=names))
 
 
 def _classify(db: Db, stored: StoredClassifier, cases: list[str]) -> None:

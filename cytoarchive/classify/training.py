@@ -53,7 +53,8 @@ def train(
         raise InputError("a percentile lies between 0 and 50, and at least one column is kept")
     label, warnings = learning_set.label, list[str]()
     with store.writing() as change, serial_blas():
-        cases = learning_set.cases(store)
+        learning_set = learning_set.with_current_reference(store)
+        cases = learning_set.cases(store, warnings)
         with store.reading() as db:
             check_classifier(db, name)
             features = _matching_features(db, columns, label)
@@ -90,10 +91,11 @@ def import_classifier(
 ) -> list[str]:
     """Only the reference cases are used, so the archive needs no case of the disease."""
     theirs, name, label = read_classifier(path), name or path.stem, learning_set.label
-    reference = learning_set.reference or theirs.classes[0]
-    spec = ClassifierSpec(reference, theirs.features, imported=theirs.to_json())
+    learning_set = replace(learning_set, reference=learning_set.reference or theirs.classes[0])
     with store.writing() as change:
-        cases = replace(learning_set, reference=reference).cases(store)
+        learning_set = learning_set.with_current_reference(store)
+        reference, cases = learning_set.reference, learning_set.cases(store, warnings=[])
+        spec = ClassifierSpec(reference, theirs.features, imported=theirs.to_json())
         with store.reading() as db, reading(path):
             check_classifier(db, name)
             known = set(map(str.lower, feature_names(db)))

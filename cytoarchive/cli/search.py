@@ -142,20 +142,6 @@ def thresholds(
     show_records([row for row in archive.thresholds() if panel in (None, row["panel_id"])], format)
 
 
-def diagnoses(
-    folder: o.Folder,
-    rules: Annotated[
-        list[str] | None, o.argument("SYNONYM=DIAGNOSIS. SYNONYM= removes the rule.", "[RULE...]")
-    ] = None,
-    format: o.Output = o.Format.table,
-) -> None:
-    """Show how diagnoses are grouped, or set synonyms."""
-    archive = o.archive(folder)
-    if rules:
-        warn(archive.set_synonyms(o.rules(rules)))
-    show_records(archive.diagnoses().to_pylist(), format)
-
-
 def evaluate(
     folder: o.Folder,
     label: Annotated[

@@ -20,6 +20,7 @@ from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
 from cytoarchive.store.definitions import Definitions, load_definitions, save_definitions
 from cytoarchive.store.derived import DerivedSample, SampleState, delete_derived, save_derived
+from cytoarchive.store.diagnoses import update_meanings
 from cytoarchive.store.edit import Edit
 from cytoarchive.store.staging import StagingArea
 from cytoarchive.store.store import Store
@@ -68,6 +69,7 @@ def apply_edit(store: Store, change: Change, edit: Edit, progress: Progress) -> 
         for update in updates:
             update.save(db)
         written = edit.write(db) if edit.write else []
+        written += update_meanings(db)
         written += refresh_classifiers(change, db)
 
     ids = {key: plan.states[key].sample_id for key in [*built, *damaged]}

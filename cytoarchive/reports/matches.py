@@ -29,8 +29,11 @@ def neighbor_note(matches: Matches, neighbor: Neighbor) -> str:
         notes.append("this file")
     elif neighbor.same_patient:
         notes.append("same patient")
-    if neighbor.counts_as not in (None, neighbor.diagnosis):
-        notes.append(f"counts as {neighbor.counts_as}")
+    if neighbor.diagnosis and not neighbor.counts_as:
+        notes.append("does not vote")
+    typed, shown = neighbor.typed_diagnosis, neighbor.diagnosis
+    if typed and shown and not shown.startswith(typed):
+        notes.append(f"typed as {typed}")
     n_searched_tubes = sum(1 for markers in matches.markers if markers)
     if len(neighbor.tubes) < n_searched_tubes:
         notes.append(f"{len(neighbor.tubes)} of {n_searched_tubes} tubes")

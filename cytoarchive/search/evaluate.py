@@ -13,7 +13,7 @@ from cytoarchive.methods.numerics.threads import serial_blas
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import DEFAULT_PATIENTS, Evaluation, HeldOut
 from cytoarchive.search.nearest import SearchOptions
-from cytoarchive.search.notes import counted
+from cytoarchive.search.notes import counted, unknown_state_notes
 from cytoarchive.search.ranking import rank
 from cytoarchive.search.samples import Categories, IndexedSamples, load_samples, retry_after_change
 from cytoarchive.search.tubes import archived_tube
@@ -39,9 +39,14 @@ class LeftOut(Enum):
 def evaluate(store: Store, label: str, options: SearchOptions, progress: Progress) -> Evaluation:
     samples = load_samples(store, options.population)
     label, labels = _read_labels(store, samples, label)
-    selected = samples.where(store, options.where) & (labels.codes >= 0)
+    chosen = samples.where(store, options.where)
+    selected = chosen & (labels.codes >= 0)
+    warnings = []
+    if label == "diagnosis":
+        warnings = unknown_state_notes(samples, np.flatnonzero(chosen), "of the cases")
     if len(np.unique(labels.codes[selected])) < 2:
-        raise InputError(f"{label} needs two or more values among the indexed samples")
+        cause = f"{label} needs two or more values among the indexed samples"
+        raise InputError("; ".join([cause, *warnings]))
     cases = _rows_by_case(samples, labels, selected)
     hold_out = partial(_hold_out, samples, labels, selected=selected, exact=options.exact)
     with serial_blas():
@@ -53,7 +58,6 @@ def evaluate(store: Store, label: str, options: SearchOptions, progress: Progres
     if not scored:
         raise InputError(f"no case can be scored: {'; '.join(left_out_notes)}")
 
-    warnings = []
     with store.reading() as db:
         if count_cases_without_patient(db):
             warnings.append(DEFAULT_PATIENTS)

@@ -176,7 +176,7 @@ def _hit(
     return Hit(
         case_id=samples.case_id(row),
         sample_id=samples.sample_ids[row],
-        diagnosis=samples.typed_diagnoses[row],
+        diagnosis=samples.shown_diagnoses[row],
         percent=percent,
         count=count,
         denominator=phenotype.of or ALL_EVENTS,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed, unknown
+from cytoarchive.methods.fine.voting import VOTERS
 from cytoarchive.results import Diagnosis, Matches, Neighbor, Tube
 from cytoarchive.search import notes
 from cytoarchive.search.distances import TubeDistances
@@ -127,6 +128,9 @@ def _search(
         warnings.append(
             f"{listed(incomplete)}: a tube is missing; its divergence is taken from similar cases"
         )
+    if any(samples.state_problems):  # Those near enough to be listed, or to have voted, matter.
+        nearest, _ = ranking.nearest(max(options.k, VOTERS), exact=options.exact)
+        warnings += notes.unknown_state_notes(samples, nearest, "of the nearest cases")
     withheld = notes.reason_to_withhold(result, samples.diagnoses.names)
     if withheld:
         warnings.append(withheld)
@@ -169,7 +173,8 @@ def _neighbors(
                 rank=position,
                 sample_id=samples.sample_ids[row],
                 case_id=samples.case_id(row),
-                diagnosis=samples.typed_diagnoses[row],
+                diagnosis=samples.shown_diagnoses[row],
+                typed_diagnosis=samples.typed_diagnoses[row],
                 divergence=divergence,
                 archived=bool(searched[row]),
                 same_patient=bool(samples.patients.codes[row] in patients),

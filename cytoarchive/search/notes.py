@@ -67,10 +67,23 @@ def tube_notes(samples: IndexedSamples, distances: TubeDistances, *, filtered: b
     return [f"{distances.tube.name}: {note}" for note in notes]
 
 
+def unknown_state_notes(samples: IndexedSamples, rows: NDArray, which: str) -> list[str]:
+    """Name the cases among `rows` that do not vote because their state of disease is unknown."""
+    problems = {samples.case_id(row): p for row in rows if (p := samples.state_problems[row])}
+    if not problems:
+        return []
+    verb = "does" if len(problems) == 1 else "do"
+    return [
+        f"{len(problems):,} {which} {verb} not vote ({listed(problems, 3)}), because the state of "
+        f"disease is unknown ({next(iter(problems.values()))}); `diagnoses` lists and maps such "
+        "values"
+    ]
+
+
 def reason_to_withhold(vote: Vote, labels: list[str]) -> str | None:
     """Say why the vote's probabilities must not be shown, if there is a reason."""
     if vote.unlabelled_are_nearer:
-        cause = "the nearest cases have no diagnosis, and those that have one are much farther away"
+        cause = "the nearest cases have no diagnosis that votes, and the voters are much farther"
     elif vote.close is False:
         cause = (
             f"{NO_CLOSE_MATCH}: the nearest patient is {vote.isolation:.1f} times farther away "

@@ -75,16 +75,10 @@ def map_points(
     """
     columns = query.columns(store, "cohort")
     color = one_of("column", color, [*columns, "cluster"])
-    if color == "diagnosis":
-        value = "coalesce(d.counts_as, d.diagnosis)"
-    elif color in columns:
-        value = f"cohort.{quoted(color)}"
-    else:
-        value = "e.cluster"
+    value = f"cohort.{quoted(color)}" if color in columns else "e.cluster"
     sql = f"""SELECT e.index_id, i.panel_id, i.markers, e.sample_id, cohort.case_id, e.x, e.y,
             {value} AS value
         FROM embedding e JOIN indexes i USING (index_id) JOIN cohort USING (sample_id)
-        LEFT JOIN diagnoses d ON d.case_id = cohort.case_id
         WHERE lower(e.population) = lower({literal(population)}) ORDER BY 1, 4"""
     with query.rows(store, sql) as (names, rows):
         points = [dict(zip(names, row, strict=True)) for row in rows]

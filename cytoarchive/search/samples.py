@@ -85,6 +85,8 @@ class IndexedSamples:
     cases: Categories
     patients: Categories
     typed_diagnoses: Sequence[str | None]
+    shown_diagnoses: Sequence[str | None]  # as in `cohort`
+    state_problems: Sequence[str | None]  # why a sample's state of disease is unknown
     diagnoses: Categories  # what each sample votes as
     batches: Categories
     _cache: dict[Hashable, Any] = field(default_factory=dict)
@@ -178,6 +180,8 @@ def _read_samples(db: Db, folder: Path, population: str) -> IndexedSamples:
         cases=Categories.of(columns.case_ids),
         patients=Categories.of(columns.patient_ids),
         typed_diagnoses=columns.typed_diagnoses,
+        shown_diagnoses=columns.shown_diagnoses,
+        state_problems=columns.state_problems,
         diagnoses=Categories.of(columns.counts_as),
         batches=Categories.of(columns.batches),
     )

@@ -7,11 +7,13 @@ from typing import Any
 
 from cytoarchive.errors import InputError, one_of
 from cytoarchive.methods.classif1.classifier import Classifier
+from cytoarchive.store.diagnoses import join_meanings
 from cytoarchive.store.sql import Db, column, insert, literal, records, sql_list
 
-# A case's calls are made from its row, and from what is derived from its samples.
+# A case's calls are made from its row, its diagnosis, and what is derived from its samples.
 CASE_INPUTS = """
-    SELECT case_id, hash(c, samples) AS inputs FROM stored.cases c LEFT JOIN (
+    SELECT case_id, hash(c, samples, m.name, m.counts_as) AS inputs
+    FROM stored.cases c {join_meanings} LEFT JOIN (
         SELECT case_id, bit_xor(hash(key, events_file, digests)) AS samples
         FROM stored.samples JOIN stored.derived USING (key) LEFT JOIN stored.inputs USING (key)
         GROUP BY case_id
@@ -102,7 +104,8 @@ def take_changed_cases(db: Db) -> tuple[list[str], list[str]]:
 
     The present inputs are recorded, so the caller has to bring these cases' calls up to date.
     """
-    db.execute(f"CREATE TEMP TABLE changed AS {CASE_INPUTS} EXCEPT FROM stored.classified")
+    inputs = CASE_INPUTS.format(join_meanings=join_meanings(db))
+    db.execute(f"CREATE TEMP TABLE changed AS {inputs} EXCEPT FROM stored.classified")
     gone = column(
         db, "SELECT case_id FROM stored.classified EXCEPT SELECT case_id FROM stored.cases"
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cytoarchive.errors import one_of
+from cytoarchive.store.diagnoses import LABELS, join_meanings, label_sql
 from cytoarchive.store.sql import Db, quoted, records, sql_list, types
 
 
@@ -18,11 +19,12 @@ def sample_values(db: Db, name: str, sample_ids: Sequence[str]) -> dict[str, str
 def case_labels(db: Db, name: str) -> list[tuple[str, str | None, str]]:
     """Return the id, patient and value of each case that has a value in a column of `cases`.
 
-    The value is text, and a whole number has no decimal point.
+    The value is text, and a whole number has no decimal point. For `diagnosis` it is what the case
+    counts as.
     """
-    value = quoted(one_of("column of cases", name, types(db, "stored.cases")))
-    text = rf"regexp_replace({value}::VARCHAR, '^(-?\d+)\.0$', '\1')"
-    query = f"""SELECT case_id, patient_id, {text} FROM stored.cases
+    value = label_sql(one_of("column of cases", name, [*types(db, "stored.cases"), *LABELS]))
+    text = rf"regexp_replace({value}, '^(-?\d+)\.0$', '\1')"
+    query = f"""SELECT case_id, patient_id, {text} FROM stored.cases c {join_meanings(db)}
         WHERE {value} IS NOT NULL ORDER BY 1"""
     return db.execute(query).fetchall()
 
@@ -46,7 +48,8 @@ def panel_counts(db: Db) -> list[dict[str, Any]]:
 
 
 def diagnosis_counts(db: Db) -> list[dict[str, Any]]:
-    query = "SELECT diagnosis, count(*) AS n_cases FROM cases GROUP BY 1 ORDER BY 2 DESC, 1"
+    query = """SELECT diagnosis, count(*) AS n_cases FROM stored.diagnosed_cases
+        GROUP BY 1 ORDER BY 2 DESC, 1"""
     return records(db, query)
 
 

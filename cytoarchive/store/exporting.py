@@ -65,8 +65,11 @@ def sheet_columns(db: Db) -> list[str]:
 
 
 def cohort_rows(db: Db, sample_ids: Collection[str], names: Sequence[str]) -> dict[str, Row]:
-    """Return some columns of `cohort` for each sample."""
+    """Return some columns of `cohort` for each sample. The diagnosis is the typed text."""
     known = types(db, "cohort")
     spelled = dict.fromkeys(one_of("column", name, known) for name in names)
-    rows = records(db, f"FROM cohort WHERE sample_id IN {sql_list(sample_ids)}")
+    query = f"""SELECT cohort.* REPLACE (typed.diagnosis AS diagnosis)
+        FROM cohort JOIN stored.cases typed USING (case_id)
+        WHERE sample_id IN {sql_list(sample_ids)}"""
+    rows = records(db, query)
     return {row["sample_id"]: {name: row[name] for name in spelled} for row in rows}

@@ -11,7 +11,7 @@ UNFILTERED_VIEWS = frozenset({"cases", "samples", "cohort", "diagnoses"})
 
 # The rows of these views depend on other cases, so they are computed before those are removed.
 # Each is then filtered on the column that is given here.
-COMPUTED_FIRST = {"neighbors": "sample_id", "diagnoses": "case_id"}
+COMPUTED_FIRST = {"neighbors": "sample_id"}
 
 
 def add_unfiltered_views(db: Db, views: Set[str], *, copy: bool) -> None:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-from cytoarchive.store.sql import Db, column, view_scripts
+from cytoarchive.store.sql import Db, column, view_script
 from cytoarchive.store.syntax import Syntax, parse, tokens
 
 EVENT_FILES = "event_files"  # the variable that lists the events' files, and the macro that sets it
@@ -58,9 +58,9 @@ def references(db: Db, sql: str) -> References:
 def _macros() -> dict[str, str]:
     """Return the text of each macro, in which every word will count as a name.
 
-    It is read from the schema's files, because DuckDB takes 10 ms to list its functions.
+    It is read from the schema's file, because DuckDB takes 10 ms to list its functions.
     """
-    return dict(MACRO.findall(re.sub(r"\s*--.*", "", view_scripts())))
+    return dict(MACRO.findall(re.sub(r"\s*--.*", "", view_script())))
 
 
 @lru_cache(128)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cytoarchive.store.diagnoses import join_meanings
 from cytoarchive.store.indexes import Index, Members, load_indexes, load_members
 from cytoarchive.store.sql import Db, column, literal, records
 
@@ -17,6 +18,8 @@ class SampleColumns:
     case_ids: Sequence[str] = ()
     patient_ids: Sequence[str] = ()
     typed_diagnoses: Sequence[str | None] = ()
+    shown_diagnoses: Sequence[str | None] = ()
+    state_problems: Sequence[str | None] = ()
     counts_as: Sequence[str | None] = ()
     batches: Sequence[str | None] = ()
 
@@ -33,10 +36,15 @@ def population_indexes(db: Db, population: str) -> list[tuple[Index, Members]]:
 
 def sample_columns(db: Db, population: str) -> SampleColumns:
     query = f"""
-        SELECT key, sample_id, case_id, patient_id, cases.diagnosis, counts_as, batch
+        SELECT key, sample_id, case_id, patient_id, typed_diagnosis, diagnosis, problem, counts_as,
+            batch
         FROM stored.members JOIN stored.indexes USING (index_id) JOIN stored.samples USING (key)
-        JOIN (SELECT case_id, patient_id, diagnosis FROM cases) cases USING (case_id)
-        LEFT JOIN diagnoses USING (case_id) LEFT JOIN stored.batched USING (key)
+        JOIN (
+            SELECT c.case_id, c.patient_id, c.diagnosis AS typed_diagnosis, m.diagnosis, m.problem,
+                m.counts_as
+            FROM cases c {join_meanings(db)}
+        ) USING (case_id)
+        LEFT JOIN stored.batched USING (key)
         WHERE population = {literal(population)} ORDER BY index_id, key"""
     return SampleColumns(*zip(*db.execute(query).fetchall(), strict=True))
 

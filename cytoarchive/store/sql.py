@@ -15,9 +15,8 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 SCHEMA = _PACKAGE / "schema" if (_PACKAGE / "schema").is_dir() else _PACKAGE.parent / "schema"
 
 
-def view_scripts() -> str:
-    names = "views.sql", "diagnoses.sql"
-    return "\n".join((SCHEMA / name).read_text(encoding="utf-8") for name in names)
+def view_script() -> str:
+    return (SCHEMA / "views.sql").read_text(encoding="utf-8")
 
 
 def quoted(name: str) -> str:

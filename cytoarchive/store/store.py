@@ -63,10 +63,13 @@ class Store:
                     f"{folder}: it has an older format, and is read-only, so it cannot be "
                     "migrated; open a copy of it that can be written"
                 )
+            from cytoarchive.store.diagnoses import update_meanings
+
             with self.writing() as change, change.commit() as db:
                 done = column(db, "SELECT max(version) FROM stored.migrations")[0]
                 if done < FORMAT:  # or another command has just done it
                     migrate(db, done)
+                    update_meanings(db)
                     change.log("migrate", field="format", old=done, new=FORMAT)
 
     def reading(self) -> AbstractContextManager[Db]:

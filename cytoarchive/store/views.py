@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +13,10 @@ from cytoarchive.methods.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.store import sql
 from cytoarchive.store.catalog import memory
 from cytoarchive.store.columns import GateColumns, field_id, parquet_schema
+from cytoarchive.store.diagnoses import join_meanings, label_sql
 from cytoarchive.store.files import NO_EVENTS, sync
-from cytoarchive.store.sql import Db, literal, quoted, view_scripts
+from cytoarchive.store.sql import Db, literal, quoted, view_script
 
-# Headers, without spaces, that describe the specimen; `outcome` and the like describe the future.
-STATE = re.compile(
-    r"(disease|sample|specimen|marrow|clinical|treatment|remission)?(status|state|phase)|(sample|specimen)type|visit"
-)
-REMISSION = re.compile(r"(in|is)?remission")
-MRD = re.compile(r"mrd(status|result)?")
 # A gate has its columns even while it applies to no sample.
 POPULATIONS = """
     SELECT max(population), max(name), max(class),
@@ -69,19 +63,19 @@ def gate_columns(db: Db) -> list[GateColumns]:
 def _script(db: Db) -> str:
     channels, gates, numeric = _channels(db), gate_columns(db), numeric_columns(db)
     labels = dict(db.execute("SELECT name, label FROM stored.classifiers ORDER BY 1").fetchall())
-    return Template(view_scripts()).substitute(
+    return Template(view_script()).substitute(
         no_events=NO_EVENTS,
         sheet_features=", ".join(map(literal, numeric)),
         sheet_values=", ".join(f"{quoted(name)}::DOUBLE" for name in numeric),
         calls=_calls(list(labels)),
         label_names=", ".join(map(literal, labels)),
-        label_values=", ".join(f"{quoted(label)}::VARCHAR" for label in labels.values()),
+        label_values=", ".join(map(label_sql, labels.values())),
         percents=_percents(gates),
         top_per_cofactor=TOP_PER_COFACTOR,
         **_events(channels, gates),
         **_scales(channels),
         **_logicle(),
-        **_states(list(sql.types(db, "stored.cases"))),
+        join_meanings=join_meanings(db),
     )
 
 
@@ -126,17 +120,6 @@ def call_columns(name: str) -> dict[str, str]:
     """A classifier's columns in `cohort`, each with its column of `stored.calls`."""
     return {name: "call"} | {
         f"{name}_{part}": part for part in ("coincidence", "votes", "learning")
-    }
-
-
-def _states(headers: list[str]) -> dict[str, str]:
-    def named(pattern: re.Pattern[str]) -> list[str]:
-        return [quoted(h) for h in headers if pattern.fullmatch(re.sub(r"[\W_]", "", h.lower()))]
-
-    said = named(STATE) + [f"'mrd ' || {name}" for name in named(MRD)]
-    return {
-        "state_columns": "".join(f", {text}" for text in said),
-        "remission_column": next(iter(named(REMISSION)), "NULL"),
     }
 
 

@@ -205,6 +205,19 @@ def dots(caller: CurrentCaller, sample: Text, population: Text = "all") -> Respo
     return answer(caller.archive().dots(sample, population=population).plain())
 
 
+@router.get("/diagnoses")
+def diagnoses(caller: CurrentCaller) -> Response:
+    """What each typed diagnosis counts as, the stated values' states, and the whole vocabulary."""
+    archive = caller.archive()
+    return answer(
+        {
+            "diagnoses": archive.diagnoses().to_pylist(),
+            "states": archive.states(),
+            "vocabulary": archive.vocabulary(),
+        }
+    )
+
+
 @router.get("/map")
 def map_points(
     caller: CurrentCaller,

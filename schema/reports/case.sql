@@ -2,7 +2,13 @@
 -- $case
 
 -- Details
-SELECT field, value FROM (UNPIVOT (SELECT COLUMNS(*)::VARCHAR FROM cases WHERE case_id = $case) ON * INTO NAME field VALUE value);
+WITH details AS (
+    SELECT c.* REPLACE (shown.diagnosis AS diagnosis),
+        nullif(c.diagnosis, shown.diagnosis) AS typed_diagnosis, d.problem AS diagnosis_problem
+    FROM cases c JOIN stored.diagnosed_cases shown USING (case_id) LEFT JOIN diagnoses d USING (case_id)
+    WHERE case_id = $case
+)
+SELECT field, value FROM (UNPIVOT (SELECT COLUMNS(*)::VARCHAR FROM details) ON * INTO NAME field VALUE value);
 
 -- Tubes
 SELECT sample_id, markers, n_events, fcs_instrument AS instrument, fcs_date AS acquired,
@@ -17,7 +23,8 @@ FROM populations WHERE sample_id IN (SELECT sample_id FROM samples WHERE case_id
 ORDER BY sample_id, source = 'rule', population;
 
 -- CLASSIF1 calls
-SELECT classifier, call, coincidence, votes, learning FROM calls WHERE case_id = $case ORDER BY 1;
+-- Where a call is withheld, "reason" says why.
+SELECT classifier, call, coincidence, votes, learning, reason FROM calls WHERE case_id = $case ORDER BY 1;
 
 -- Triple matrix
 -- Each value is below, within or above the reference group's range. "masks" is what each class expects.

@@ -9,11 +9,11 @@ WITH of_case AS (
     FROM populations JOIN (SELECT sample_id, case_id, tube_role FROM samples) USING (sample_id)
     WHERE tube_role = 'specimen' GROUP BY 1, 2, 3
 )
-SELECT population, denominator, coalesce(counts_as, 'not given') AS diagnosis,
+SELECT population, denominator, coalesce(diagnosis, 'not given') AS diagnosis,
     count(percent) AS cases, median(percent) AS median,
     quantile_cont(percent, 0.25) AS lower_quartile, quantile_cont(percent, 0.75) AS upper_quartile,
     min(percent) AS least, max(percent) AS most, count_if(flagged) AS flagged
-FROM of_case LEFT JOIN diagnoses USING (case_id) GROUP BY 1, 2, 3
+FROM of_case LEFT JOIN (SELECT case_id, diagnosis FROM case_cohort) USING (case_id) GROUP BY 1, 2, 3
 ORDER BY population IN ('debris', 'doublets', 'dead'), 1, 2, 3;
 
 -- if empty

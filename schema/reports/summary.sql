@@ -7,11 +7,11 @@ SELECT count(DISTINCT patient_id) AS patients, count(*) AS cases, sum(n_samples)
 FROM case_cohort;
 
 -- Diagnoses
--- Spellings and synonyms of a diagnosis are counted together. Follow-up specimens are counted separately.
+-- Spellings and synonyms of a diagnosis are counted together. Remission and follow-up are counted separately.
 -- chart: bar x=diagnosis y=cases
-SELECT coalesce(counts_as, 'not given') AS diagnosis, count(*) AS cases,
+SELECT coalesce(diagnosis, 'not given') AS diagnosis, count(*) AS cases,
     count(DISTINCT patient_id) AS patients, sum(n_samples) AS samples
-FROM case_cohort LEFT JOIN diagnoses USING (case_id) GROUP BY 1 ORDER BY cases DESC, 1;
+FROM case_cohort GROUP BY 1 ORDER BY cases DESC, 1;
 
 -- Panels
 SELECT panel_id, markers, count(*) AS samples, round(median(n_events))::BIGINT AS median_events

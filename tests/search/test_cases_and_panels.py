@@ -110,49 +110,6 @@ def test_evaluate_agrees_with_the_stored_neighbours(cohort):
         cohort.archive.evaluate("specimen")
 
 
-def votes(lab, *lines):
-    lab.archive.annotate(lab.sheet(*lines))
-    return [name for (name,) in lab.rows("SELECT counts_as FROM diagnoses ORDER BY case_id")]
-
-
-def test_spellings_and_synonyms(lab):
-    typed = ["B-ALL", "B-ALL", "b all", "BALL", "Ph+ ALL", "Ph- ALL", "BCP-ALL", "Haematogones"]
-    rows = (f"{n},{name}" for n, name in enumerate([*typed, "hematogone", "pending"]))
-    expected = ["B-ALL"] * 4 + ["Ph+ ALL", "Ph- ALL", "BCP-ALL"] + ["Haematogones"] * 2 + [None]
-    assert votes(lab, "case_id,diagnosis", *rows) == expected
-    lab.archive.set_synonyms({"bcp all": "B-ALL", "B-ALL": "B-lymphoblastic leukaemia"})
-    assert lab.one("SELECT count(*) FROM diagnoses WHERE counts_as LIKE 'B-lympho%'") == 5
-    assert "did you mean Haematogones" in lab.archive.set_synonyms({"Hamatogons": "Normal"})[0]
-
-
-@pytest.mark.parametrize(
-    "column, values, states",
-    [
-        ("timepoint", "diagnosis,Remission,day 29,relapse", ",in remission,at follow-up,"),
-        ("timepoint", "0,1,15,33", ",,at follow-up,at follow-up"),
-        ("Disease status", "active,CR,not in remission,MRD-", ",in remission,,in remission"),
-        ("remission", "No,Yes,,no", ",in remission,,"),
-        ("MRD", "positive,negative,,neg", ",in remission,,in remission"),
-        ("status", "failed to achieve remission,remission not achieved,partial remission", ",,"),
-        (
-            "status",
-            "no active disease,MRD not detected,relapse-free",
-            ",".join(["in remission"] * 3),
-        ),
-        (
-            "timepoint",
-            "remission induction day 15,day 29 post diagnosis,3 months,Wk4,f/u",
-            ",".join(["at follow-up"] * 5),
-        ),
-        ("outcome", "remission,CR,relapse,dead", ",,,"),
-    ],
-)
-def test_a_remission_marrow_is_told_apart(lab, column, values, states):
-    rows = (f"{n},B-ALL,{value}" for n, value in enumerate(values.split(",")))
-    expected = [f"B-ALL {state}".strip() for state in states.split(",")]
-    assert votes(lab, f"case_id,diagnosis,{column}", *rows) == expected
-
-
 def test_an_ordinary_tube_does_not_hide_an_odd_one(lab):
     rng, rows = np.random.default_rng(0), []
     for n in range(15):

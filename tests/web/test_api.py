@@ -179,3 +179,10 @@ def test_schemathesis_finds_no_server_error(lab):
         words += ["-n", "15", "--seed", "0", "--phases", "fuzzing"]
         done = subprocess.run(words, capture_output=True, text=True, cwd=lab.root)
         assert done.returncode == 0, done.stdout + served.log[-3000:]
+
+
+def test_diagnoses_and_the_vocabulary_are_served(served):
+    shown = served.http.get("/api/diagnoses").json()
+    [[n_cases]] = [row.values() for row in sql(served, "SELECT count(diagnosis) FROM cases").json()]
+    assert sum(row["n_cases"] for row in shown["diagnoses"]) == n_cases > 0
+    assert {term["text"]: term["meaning"] for term in shown["vocabulary"]}["CRh"] == "remission"

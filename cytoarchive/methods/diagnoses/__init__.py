@@ -1,0 +1,1 @@
+"""Tell what a case counts as, from its typed diagnosis and its stated state of disease."""
