@@ -15,6 +15,9 @@ SELECT sample_id, markers, n_events, fcs_instrument AS instrument, fcs_date AS a
     tube_role AS role, compensation, quality_flags
 FROM samples JOIN panels USING (panel_id) WHERE case_id = $case ORDER BY sample_id;
 
+-- if empty
+SELECT 'The case has no tubes.';
+
 -- Populations
 SELECT sample_id, population, count, denominator, percent, ci_low, ci_high,
     CASE WHEN source <> 'rule' THEN lod_pct END AS lod_pct,

@@ -24,6 +24,7 @@ def counts_as(typed="B-ALL", terms=(), synonyms=(), **cells):
         ("status", ["CRh", "CRp", "complete response", " Complete_Response. "], REMISSION),
         ("status", ["MRD-", "MRD (-)", "MRD−", "MRD-negative", "mrd neg."], REMISSION),
         ("status", ["MRD", "CR?", "almost CR", "remission lost", "yes", "ja", "1", "缓解"], None),
+        ("marrow status", ["normal", "healthy"], None),
         ("remission", ["ja", "maybe", "2"], None),
         ("remission", ["Yes", "1", "1.0", "CRh"], REMISSION),
         ("remission", ["No", "0", "n/a"], "B-ALL"),
