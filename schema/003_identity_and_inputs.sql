@@ -51,6 +51,7 @@ CREATE TABLE stored.vocabulary (
 CREATE TABLE stored.meanings (
     typed VARCHAR NOT NULL,
     stated VARCHAR NOT NULL,  -- the cells of the columns that are read for the state, joined
+    inputs VARCHAR NOT NULL,  -- a digest of the rules and the name that it was made from
     diagnosis VARCHAR NOT NULL,  -- This and the next four are as `Meaning` describes them.
     name VARCHAR,
     state VARCHAR,

@@ -1,17 +1,16 @@
 """Keep `stored.meanings` current: what each diagnosis counts as, with each stated state."""
 
-from collections import Counter
+import hashlib
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from cytoarchive.errors import listed
-from cytoarchive.methods.diagnoses.meaning import Meaning, meaning_of, understand_diagnoses
+from cytoarchive.methods.diagnoses.meaning import meaning_of, understand_diagnoses
 from cytoarchive.methods.diagnoses.spelling import diagnosis_key
-from cytoarchive.methods.diagnoses.vocabulary import IGNORED, Vocabulary
-from cytoarchive.store.sql import Db, column, insert, literal, quoted, types
+from cytoarchive.methods.diagnoses.vocabulary import IGNORED, Vocabulary, built_in_terms
+from cytoarchive.store.sql import Db, column, insert, literal, quoted, registered, types
 from cytoarchive.store.synonyms import load_synonyms, load_terms
-
-Meanings = dict[tuple[str, str], Meaning]  # by the typed diagnosis and the stated values
 
 # The columns of `cohort` that hold a diagnosis, as a classifier learns them.
 LABELS = {
@@ -63,58 +62,73 @@ def current_names(db: Db, label: str, names: Sequence[str]) -> list[str]:
 
 
 def update_meanings(db: Db) -> list[str]:
-    """Follow the cases, synonyms and vocabulary as they are now, and return any warnings."""
-    rows = db.execute("FROM stored.meanings").fetchall()
-    before = {(typed, stated): Meaning(*meaning) for typed, stated, *meaning in rows}
-    after = _current_meanings(db)
-    if after == before:
-        return []
-    db.execute("DELETE FROM stored.meanings")
-    new_rows = [{"typed": key[0], "stated": key[1]} | vars(after[key]) for key in sorted(after)]
-    insert(db, "stored.meanings", new_rows)
-    return _new_problems(before, after) + _new_spellings(before, after)
+    """Follow the cases, synonyms and vocabulary as they are now, and return any warnings.
 
-
-def _new_problems(before: Meanings, after: Meanings) -> list[str]:
-    problems = {meaning.problem for meaning in after.values() if meaning.problem}
-    problems -= {meaning.problem for meaning in before.values() if meaning.problem}
-    if not problems:
-        return []
-    return [
-        "some cases do not vote, because their state of disease is unknown "
-        f"({listed(sorted(problems), 3)}); `diagnoses` lists them"
-    ]
-
-
-def _new_spellings(before: Meanings, after: Meanings) -> list[str]:
-    """Warn if a diagnosis is now spelled differently, since filters have to use its name."""
-    names = {(before[key].name, after[key].name) for key in before.keys() & after.keys()}
-    return sorted(
-        f"the diagnosis {old} is now spelled {new}, also in filters"
-        for old, new in names
-        if old and new and old != new and diagnosis_key(old) == diagnosis_key(new)
-    )
-
-
-def _current_meanings(db: Db) -> Meanings:
-    vocabulary, columns = Vocabulary(load_terms(db)), state_columns(db)
-    cells = "".join(f", {quoted(name)}::VARCHAR" for name in columns)
-    groups = db.execute(f"""SELECT diagnosis, {stated_sql(columns)}, count(*) {cells}
-        FROM stored.cases c WHERE diagnosis IS NOT NULL GROUP BY ALL""").fetchall()
-    n_cases = Counter[str]()
-    for typed, _, count, *_ in groups:
-        n_cases[typed] += count
+    Only the rows that are missing, or whose recorded inputs differ, are worked out.
+    """
+    terms, columns = load_terms(db), state_columns(db)
+    vocabulary = Vocabulary(terms)
+    counts = "SELECT diagnosis, count(*) FROM stored.cases WHERE diagnosis IS NOT NULL GROUP BY 1"
+    n_cases = dict(db.execute(counts).fetchall())
     diagnoses = understand_diagnoses(n_cases, load_synonyms(db), vocabulary)
-    state_of = cache(vocabulary.state)
-    meanings = {}
-    for typed, stated, _, *values in groups:
+    rules = _digest(built_in_terms(), terms, columns)
+    inputs = {typed: _digest(rules, diagnosis) for typed, diagnosis in diagnoses.items()}
+    old_problems = column(db, "SELECT DISTINCT problem FROM stored.meanings")
+    old_names, missing = _drop_stale_rows(db, columns, inputs)
+
+    state_of, rows = cache(vocabulary.state), []
+    for typed, stated, *values in missing:
         states = {
             f"{header} '{value}'": state_of(header, value)
             for header, value in zip(columns, values, strict=True)
             if value is not None
         }
-        meanings[typed, stated] = meaning_of(diagnoses[typed], states)
-    return meanings
+        meaning = meaning_of(diagnoses[typed], states)
+        rows.append({"typed": typed, "stated": stated, "inputs": inputs[typed]} | vars(meaning))
+    insert(db, "stored.meanings", rows)
+
+    warnings = _new_spellings({(old_names.get(row["typed"]), row["name"]) for row in rows})
+    if problems := {row["problem"] for row in rows} - {None, *old_problems}:
+        warnings.append(
+            "some cases do not vote, because their state of disease is unknown "
+            f"({listed(sorted(problems), 3)}); `diagnoses` lists them"
+        )
+    return warnings
+
+
+def _digest(*inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+
+
+def _drop_stale_rows(
+    db: Db, columns: list[str], inputs: dict[str, str]
+) -> tuple[dict[str, str | None], list[tuple[Any, ...]]]:
+    """Return the name that each dropped diagnosis had, and the rows that are now missing.
+
+    A missing row has the typed diagnosis, the stated values joined, and each of those values.
+    """
+    cells = "".join(f", c.{quoted(name)}::VARCHAR AS cell_{i}" for i, name in enumerate(columns))
+    same_row = "p.typed = m.typed AND p.stated = m.stated AND p.inputs = m.inputs"
+    with registered(db, "current_inputs", {"typed": [*inputs], "inputs": [*inputs.values()]}):
+        db.execute(f"""CREATE TEMP TABLE present AS
+            SELECT DISTINCT c.diagnosis AS typed, {stated_sql(columns)} AS stated,
+                i.inputs::VARCHAR AS inputs {cells}
+            FROM stored.cases c JOIN current_inputs i ON i.typed::VARCHAR = c.diagnosis""")
+    dropped = db.execute(f"""DELETE FROM stored.meanings m
+        WHERE NOT EXISTS (FROM present p WHERE {same_row}) RETURNING typed, name""").fetchall()
+    missing = db.execute(f"""SELECT * EXCLUDE (inputs)
+        FROM present p ANTI JOIN stored.meanings m ON {same_row} ORDER BY ALL""").fetchall()
+    db.execute("DROP TABLE present")
+    return dict(dropped), missing
+
+
+def _new_spellings(names: set[tuple[str | None, str | None]]) -> list[str]:
+    """Warn if a diagnosis is now spelled differently, since filters have to use its name."""
+    return sorted(
+        f"the diagnosis {old} is now spelled {new}, also in filters"
+        for old, new in names
+        if old and new and old != new and diagnosis_key(old) == diagnosis_key(new)
+    )
 
 
 def stated_values(db: Db) -> list[tuple[str, str, int]]:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 
 import pytest
 
@@ -180,3 +181,24 @@ def test_a_case_report_explains_a_withheld_call(lab):
     [calls] = [s for s in archive.report(case="no tubes").sections if "CLASSIF1" in s.title]
     row = dict(zip(calls.columns, calls.rows[0], strict=True))
     assert row["call"] is None and "features" in row["reason"]
+
+
+def test_meanings_after_many_changes_equal_those_made_at_once(lab, tmp_path_factory):
+    rng, header, final, rules = random.Random(0), "case_id,diagnosis,status,timepoint", {}, {}
+    for _ in range(12):
+        for case in rng.sample(range(8), 3):
+            typed = rng.choice(["AML", "aml", "ANLL", "AML in remission", "normal"])
+            status, day = rng.choice(["CR", "gut", "relapse", "alive"]), rng.choice(["D0", "D8"])
+            final[case] = f"{case},{typed},{status},{day}"
+        lab.archive.annotate(lab.sheet(header, *final.values()))
+        rules = {
+            "meanings": {"ANLL": rng.choice(["AML", ""])},
+            "states": {"gut": rng.choice(["remission", ""])},
+            "columns": {"timepoint": rng.choice(["ignored", ""])},
+        }
+        lab.archive.set_synonyms(**rules)
+    fresh = Lab(tmp_path_factory.mktemp("fresh"))
+    fresh.archive.annotate(fresh.sheet(header, *final.values()))
+    fresh.archive.set_synonyms(**rules)
+    for query in "FROM diagnoses ORDER BY 1", "FROM stored.meanings ORDER BY ALL":
+        assert lab.rows(query) == fresh.rows(query) != []
