@@ -8,11 +8,20 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from warnings import warn
 
 from cytoarchive.errors import InputError
 from cytoarchive.progress import Progress, silent
+from cytoarchive.result_rows import (
+    BatchEffectRow,
+    MapPointRow,
+    MaskRow,
+    ReportListingRow,
+    StateRow,
+    ThresholdRow,
+    VocabularyRow,
+)
 from cytoarchive.results import (
     Backup,
     Comparison,
@@ -31,6 +40,7 @@ from cytoarchive.results import (
 from cytoarchive.store.query import Parameters, Rows, rows, table
 from cytoarchive.store.selection import Ids, Selection, as_list
 from cytoarchive.store.store import Limits, Store
+from cytoarchive.tabular import RowList
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -330,11 +340,11 @@ class Archive:
 
         return find(self._store(), Phenotype(phenotype, of, min_percent, where, thresholds))
 
-    def thresholds(self) -> list[dict[str, Any]]:
+    def thresholds(self) -> RowList[ThresholdRow]:
         """Where each panel's markers turn positive, dim and bright, in the units of `events`."""
         from cytoarchive.search.thresholds import threshold_rows
 
-        return threshold_rows(self._store())
+        return RowList(threshold_rows(self._store()), ThresholdRow)
 
     def set_thresholds(
         self, values: Mapping[str, float | str | None], *, panel: str | None = None
@@ -372,7 +382,7 @@ class Archive:
 
         return table(self._store(), SPELLINGS)
 
-    def states(self) -> list[dict[str, Any]]:
+    def states(self) -> RowList[StateRow]:
         """Return the values of the columns that are read for the state of disease.
 
         Returns
@@ -382,9 +392,9 @@ class Archive:
         """
         from cytoarchive.search.diagnoses import list_states
 
-        return list_states(self._store())
+        return RowList(list_states(self._store()), StateRow)
 
-    def vocabulary(self) -> list[dict[str, Any]]:
+    def vocabulary(self) -> RowList[VocabularyRow]:
         """Return every value, column and diagnosis that has a meaning, the user's first.
 
         Returns
@@ -394,7 +404,7 @@ class Archive:
         """
         from cytoarchive.search.diagnoses import list_vocabulary
 
-        return list_vocabulary(self._store())
+        return RowList(list_vocabulary(self._store()), VocabularyRow)
 
     def set_synonyms(
         self,
@@ -446,11 +456,12 @@ class Archive:
 
     def map_points(
         self, *, color: str = "diagnosis", population: str = "all", where: str | None = None
-    ) -> list[list[dict[str, Any]]]:
+    ) -> list[RowList[MapPointRow]]:
         """What `map` draws: each index's samples, with their place and their `value`."""
         from cytoarchive.search.pictures import map_points
 
-        return map_points(self._indexed(population), color, population, None, where)
+        indexes = map_points(self._indexed(population), color, population, None, where)
+        return [RowList(cast(list[MapPointRow], points)) for points in indexes]
 
     def map(
         self,
@@ -506,11 +517,11 @@ class Archive:
                 views.setdefault(view, {})[name] = kind
         return views
 
-    def reports(self) -> list[dict[str, Any]]:
+    def reports(self) -> RowList[ReportListingRow]:
         """The shipped reports, and those in the archive's `reports` folder."""
         from cytoarchive.reports.running import listing
 
-        return listing(self._store())
+        return RowList(listing(self._store()), ReportListingRow)
 
     def report(
         self,
@@ -694,13 +705,13 @@ class Classifiers(_CommandGroup):
 
     def show(
         self, name: str, *, case: str | None = None, picture: File | None = None
-    ) -> list[dict[str, Any]]:
+    ) -> RowList[MaskRow]:
         """The kept columns, thresholds and masks; for a case, which positions agree."""
         from cytoarchive.classify.patterns import show
 
         if picture:
             _kept_or_saved(self.plot(name, case=case), picture)
-        return show(self._store(), name, case)
+        return RowList(show(self._store(), name, case))
 
     def plot(self, name: str, *, case: str | None = None) -> Figure:
         """Return the picture that `show` writes, as a Matplotlib figure."""
@@ -743,11 +754,12 @@ class Classifiers(_CommandGroup):
 
 
 class BatchEffects(_CommandGroup):
-    def show(self, columns: Ids = None, *, population: str = "all") -> list[dict[str, Any]]:
+    def show(self, columns: Ids = None, *, population: str = "all") -> RowList[BatchEffectRow]:
         """How often the nearest neighbour shares a column's value, beside chance."""
         from cytoarchive.search.effects import batch_effects
 
-        return batch_effects(self._indexed(population), as_list(columns), population)
+        effects = batch_effects(self._indexed(population), as_list(columns), population)
+        return RowList(effects, BatchEffectRow)
 
     def correct(self, column: str, *, reference: str | None = None) -> Report:
         """Correct the search for a column, now and later; fitted on the `reference` samples."""

@@ -8,28 +8,28 @@ from os import PathLike
 
 
 class CytoarchiveError(Exception):
-    """A refusal. Its message gives the input, the cause and the way out."""
+    """The base of all of cytoarchive's errors. Its message gives the cause and a way out."""
 
 
 class InputError(CytoarchiveError):
-    """A file, table or argument cannot be used."""
+    """A file, a table or an argument cannot be used."""
 
 
 class QueryError(CytoarchiveError):
-    """SQL is wrong or not allowed."""
+    """A query or a SQL condition is wrong, is not allowed, or exceeds a limit."""
 
 
 class StoreError(CytoarchiveError):
-    """The archive cannot be opened or written."""
+    """The archive does not exist, is busy, or cannot be read or written."""
 
 
 class DamageError(StoreError):
-    """One of the archive's files is missing or altered."""
+    """One of the archive's files is missing or altered. `Archive.verify` lists such files."""
 
 
 @contextmanager
 def reading(path: str | PathLike[str]) -> Iterator[None]:
-    """Put the file's name before whatever goes wrong with it."""
+    """Raise any InputError or OSError as an error whose message starts with the file's name."""
     try:
         yield
     except InputError as error:
@@ -43,19 +43,19 @@ def reading(path: str | PathLike[str]) -> Iterator[None]:
 
 
 def printable(path: object) -> str:
-    """A file's name may hold bytes that are not text."""
+    """Return a file's name as valid text. A name may hold bytes that are not text."""
     return str(path).encode(errors="replace").decode()
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """Names for a message: `a, b and 3 more`."""
+    """Join names for a message, as in `a, b and 3 more`."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest that do."""
+    """Return the error for a name that does not exist. It suggests similar names."""
     by_fold = {choice.casefold(): choice for choice in known}
     close = [by_fold[match] for match in get_close_matches(name.casefold(), by_fold)]
     hint = f"did you mean {listed(close)}?" if close else f"there are: {listed(by_fold.values())}"
@@ -63,12 +63,12 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def spelled(name: str, known: Iterable[str]) -> str:
-    """A name as it is among the known ones, since SQL ignores case; else as it was given."""
-    return next((own for own in known if own.lower() == name.lower()), name)
+    """Return the known name that differs from `name` only in letter case, or else `name`."""
+    return next((choice for choice in known if choice.lower() == name.lower()), name)
 
 
 def one_of(what: str, name: str, known: Collection[str]) -> str:
-    """As `spelled`, but an unknown name is refused."""
-    if (own := spelled(name, known)) not in known:
+    """Return the known name that differs from `name` only in letter case, or raise InputError."""
+    if (choice := spelled(name, known)) not in known:
         raise unknown(what, name, known)
-    return own
+    return choice

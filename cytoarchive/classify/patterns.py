@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from cytoarchive.errors import InputError, reading, unknown
 from cytoarchive.formats.cells import read_whole
 from cytoarchive.methods.classif1.classifier import Classifier, compare_classifiers
 from cytoarchive.methods.classif1.triple_matrix import MISSING, SYMBOLS, matches
+from cytoarchive.result_rows import CallRow, MaskRow
 from cytoarchive.results import Comparison, Figure
 from cytoarchive.store.classifiers import all_cases, call_agreement, named_classifier
 from cytoarchive.store.features import feature_matrix
@@ -38,10 +38,10 @@ def _with_cases(
     return stored.name, classifier, labels, values
 
 
-def show(store: Store, name: str, case: str | None) -> list[dict[str, Any]]:
+def show(store: Store, name: str, case: str | None) -> list[MaskRow]:
     """Return a row for each position. For a case, add its value, sign and the matching masks."""
     _, classifier, cases, values = _with_cases(store, name, case)
-    rows: list[dict[str, Any]] = [
+    rows: list[MaskRow] = [
         {
             "feature": position.feature,
             "percentiles": f"{position.percentile:g}/{100 - position.percentile:g}",
@@ -113,7 +113,7 @@ def _find(db: Db, name_or_file: str) -> tuple[str | None, Classifier]:
 
 def classified(
     classifiers: Mapping[str, Classifier], tubes: Iterable[Mapping[str, float]]
-) -> list[dict[str, Any]]:
+) -> list[CallRow]:
     """Return the calls for a new case, from each tube's features. It has no sheet's columns."""
     if not classifiers:
         return []
@@ -121,7 +121,7 @@ def classified(
     for features in tubes:
         for feature, value in features.items():
             values.setdefault(feature.lower(), []).append(value)
-    rows = []
+    rows: list[CallRow] = []
     for name, classifier in classifiers.items():
         means = [np.mean(values.get(feature.lower(), np.nan)) for feature in classifier.features]
         signs = classifier.signs(np.array([means]))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +21,7 @@ from cytoarchive.methods.classif1.classifier import TIED, Classifier, compare_cl
 from cytoarchive.methods.classif1.triple_matrix import classify, confusion_matrix
 from cytoarchive.methods.numerics.threads import serial_blas
 from cytoarchive.progress import Progress, tracked
+from cytoarchive.result_rows import ClassPercentRow
 from cytoarchive.results import DEFAULT_PATIENTS, Training
 from cytoarchive.store.change import Change
 from cytoarchive.store.classifiers import (
@@ -154,7 +154,7 @@ def _balanced_accuracy(matrix: NDArray) -> float:
     return float(np.mean(matrix.diagonal() / matrix.sum(axis=1)))
 
 
-def _confusion_table(matrix: NDArray, names: list[str]) -> list[dict[str, Any]]:
+def _confusion_table(matrix: NDArray, names: list[str]) -> list[ClassPercentRow]:
     """Return percentages of each true class, as CLASSIF1 prints them."""
     return [
         {"true class": name, "cases": int(row.sum())}

@@ -1,5 +1,6 @@
 """The `diagnoses` command."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from cytoarchive.cli import options as o
 from cytoarchive.cli.output import show_records, warn
 from cytoarchive.errors import listed
+from cytoarchive.result_rows import StateRow
 
 HOW_TO_MAP = (
     'A case with a problem does not vote. Map its value with --state "VALUE=STATE", correct its '
@@ -63,7 +65,7 @@ def diagnoses(
         show_records(archive.diagnoses().to_pylist(), format)
 
 
-def _show_tables(diagnoses: list[dict[str, Any]], states: list[dict[str, Any]]) -> None:
+def _show_tables(diagnoses: list[dict[str, Any]], states: list[StateRow]) -> None:
     cases_by_problem: dict[str, list[str]] = {}
     for row in diagnoses:
         if row["problem"]:
@@ -74,7 +76,8 @@ def _show_tables(diagnoses: list[dict[str, Any]], states: list[dict[str, Any]]) 
     ]
     names = "counts_as", "typed", "n_cases"
     show_records([{name: row[name] for name in names} for row in diagnoses if not row["problem"]])
-    for table in filter(None, (states, problems)):
+    tables: list[Sequence[Mapping[str, Any]]] = [states, problems]
+    for table in filter(None, tables):
         print()
         show_records(table)
     if problems:

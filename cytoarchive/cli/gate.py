@@ -152,9 +152,10 @@ def evaluate(
     warn(evaluation.warnings)
     show_records(evaluation.samples, format)
     with redirect_stdout(sys.stdout if format is o.Format.table else sys.stderr):
-        for table in filter(None, (evaluation.summary, evaluation.replicates)):
-            print()
-            show_records(table)
+        for table in (evaluation.summary, evaluation.replicates):
+            if table:
+                print()
+                show_records(table)
 
 
 @app.command()
@@ -168,6 +169,19 @@ def export(folder: o.Folder, name: Name, output: o.JsonFile) -> None:
 def drop(folder: o.Folder, name: Name, format: o.Output = o.Format.table) -> None:
     """Delete a trained gate, imported labels or a condition."""
     run_and_report(lambda: o.archive(folder).gates.drop(name), format)
+
+
+@app.command()
+def index(
+    folder: o.Folder,
+    populations: Annotated[
+        list[str], o.argument("Populations that a gate or labels select.", "POPULATION...")
+    ],
+    scheduler: o.Scheduler = None,
+    format: o.Output = o.Format.table,
+) -> None:
+    """Index populations now, so that their first search does not wait."""
+    run_and_report(lambda: o.archive(folder, scheduler).gates.index(*populations), format)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Print what a search finds."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -42,9 +43,10 @@ def show_matches(matches: Matches, format: Format, n_explained: int) -> None:
         for diagnosis in likely_diagnoses(matches)
     ]
     populations = [
-        {name: row[name] for name in POPULATION_COLUMNS.split()} for row in matches.populations
+        {name: row.get(name) for name in POPULATION_COLUMNS.split()} for row in matches.populations
     ]
-    for table in filter(None, (diagnoses, populations, matches.calls)):
+    tables: list[Sequence[Mapping[str, Any]]] = [diagnoses, populations, matches.calls]
+    for table in filter(None, tables):
         print()
         show_records(table)
 

@@ -38,7 +38,7 @@ def report(
     if listing:
         rows = archive.reports()
         names = ("name", "title", "parameters")
-        show_rows(names, ([row[column] for column in names] for row in rows), format)
+        show_rows(names, ([row.get(column) for column in names] for row in rows), format)
         return
     source = Path(name) if name and name.lower().endswith(".sql") else name
     values = dict(rule.split("=", 1) for rule in o.checked_rules(parameters))

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -19,15 +20,33 @@ Keywords = dict[str, str]
 
 @dataclass(frozen=True)
 class DataSet:
-    """The events of one acquisition, read on demand, and the FCS keywords that describe them."""
+    """The events of one acquisition, and the FCS keywords that describe them.
 
-    keywords: Keywords = field(repr=False)  # upper-case names, such as `$P1N`
+    Attributes
+    ----------
+    keywords
+        Each keyword's value. The names are in upper case, such as `$P1N`.
+    n_events
+        The number of events.
+    read
+        A function of `start` and `stop` that returns those rows of `values`.
+    version
+        The version of FCS, or None for a table of events.
+    notes
+        The faults in the file that were mended or ignored.
+    repaired
+        Whether the offsets of the DATA segment had to be corrected.
+    offset
+        Where the data set's HEADER is in the file, in bytes.
+    """
+
+    keywords: Keywords = field(repr=False)
     n_events: int
-    read: Callable[[int, int], NDArray] = field(repr=False)  # events [start, stop) by channels
-    version: str | None = None  # of FCS; None for a table of events
-    notes: tuple[str, ...] = ()  # faults that were mended or passed over
-    repaired: bool = False  # whether the offsets of DATA had to be corrected
-    offset: int = 0  # of its HEADER in the file
+    read: Callable[[int, int], NDArray] = field(repr=False)
+    version: str | None = None
+    notes: tuple[str, ...] = ()
+    repaired: bool = False
+    offset: int = 0
 
     @cached_property
     def channels(self) -> list[str]:
@@ -39,6 +58,14 @@ class DataSet:
     def values(self) -> NDArray:
         """Events by channels, as stored, with integers masked to their range."""
         return self.read(0, self.n_events)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the events themselves, since `read` may depend on a file."""
+        return vars(self) | {"read": partial(_rows, self.values)}
+
+
+def _rows(values: NDArray, start: int, stop: int) -> NDArray:
+    return values[start:stop]
 
 
 def number(text: str | None) -> float | None:

@@ -14,17 +14,25 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from cytoarchive.errors import InputError, listed, reading
+from cytoarchive.tabular import html_image
 
 FILE_TYPES = (".png", ".svg", ".pdf")
 
 _matplotlib_lock = RLock()  # Matplotlib's settings and fonts are shared by all threads.
 
 
+class NotebookFigure(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_html_(self) -> str:
+        return html_image(as_data_url(self))
+
+
 @contextmanager
 def new_figure(width: float, height: float) -> Iterator[Figure]:
     """Yield an empty figure, sized in inches. Its text is never read as a formula."""
     with _settings():
-        figure = Figure((width, height), layout="constrained")
+        figure = NotebookFigure((width, height), layout="constrained")
         yield figure
         # Tick labels are made on first use, which must be while these settings hold.
         figure.findobj(Text)

@@ -5,7 +5,7 @@ from dataclasses import asdict, astuple, dataclass
 from itertools import combinations
 from math import comb
 from statistics import stdev
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from cytoarchive.populations.training import (
 )
 from cytoarchive.preprocess.archived import ArchivedSample
 from cytoarchive.progress import Progress
+from cytoarchive.result_rows import GateScoreRow, GateSummaryRow, ReplicateRow
 from cytoarchive.results import Figure, GateEvaluation
 from cytoarchive.store.cohort import sample_values
 from cytoarchive.store.definitions import load_definitions
@@ -98,7 +99,13 @@ class GateEvaluator:
         figure = _disagreement_figure(tested, warnings) if self.plot else None
         rows = [row for sample in tested for row in sample.rows(self.by_class)]
         summary = _summary(tested, results[len(held_out) :])
-        return GateEvaluation(rows, summary, _replicate_precision(tested, groups), warnings, figure)
+        return GateEvaluation(
+            samples=cast(list[GateScoreRow], rows),
+            summary=summary,
+            replicates=cast(list[ReplicateRow], _replicate_precision(tested, groups)),
+            warnings=warnings,
+            figure=figure,
+        )
 
     def _held_out(
         self, store: Store, samples: list[ArchivedSample], warnings: list[str]
@@ -197,10 +204,10 @@ def _disagreement_figure(tested: list[HeldOutSample], warnings: list[str]) -> Fi
 
 def _summary(
     tested: list[HeldOutSample], splits: list[list[HeldOutSample]]
-) -> list[dict[str, Any]]:
+) -> list[GateSummaryRow]:
     """Summarise each measure over the held-out samples, and over the random splits."""
     by_sample, by_split = [sample.scores() for sample in tested], [*map(_pooled_scores, splits)]
-    summary = []
+    summary: list[GateSummaryRow] = []
     for measure in MEASURES:
         of_samples = [value for scores in by_sample if (value := scores[measure]) is not None]
         of_splits = [value for scores in by_split if (value := scores[measure]) is not None]

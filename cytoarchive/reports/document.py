@@ -2,10 +2,15 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cytoarchive.errors import InputError
+from cytoarchive import tabular
+from cytoarchive.errors import InputError, one_of
+from cytoarchive.result_rows import ModelVersionRow
 from cytoarchive.store.query import statements
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LEADING_COMMENTS = re.compile(r"(?:\s*--.*)*")
 PARAMETER = re.compile(r"\$([A-Za-z_]\w*)")
@@ -15,7 +20,7 @@ IF_EMPTY = "if empty"  # A query with this title explains why the one before it 
 QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--.*|(?s:/\*.*?\*/)""")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Section:
     """One table of a report.
 
@@ -54,11 +59,45 @@ class Section:
         return [query for query in (self.query, self.why_empty_query) if query]
 
     def records(self) -> list[dict[str, Any]]:
-        """Return each row as a dictionary from column names to values."""
+        """Return the rows as dictionaries.
+
+        Returns
+        -------
+        list of dict
+            Each row's values, by their columns' names.
+        """
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
+    def to_pandas(self) -> "pd.DataFrame":
+        """Convert the table to a data frame.
 
-@dataclass(frozen=True)
+        Returns
+        -------
+        pandas.DataFrame
+            The section's columns and rows.
+
+        Raises
+        ------
+        InputError
+            If pandas is not installed.
+        """
+        return tabular.data_frame(self.columns, self.rows)
+
+    def __repr__(self) -> str:
+        return f"Section({self.title!r}, <{len(self.rows):,} rows>)"
+
+    def _repr_html_(self) -> str:
+        parts = [tabular.html_heading(self.title), tabular.html_paragraph(self.note)]
+        if self.picture:
+            parts.append(tabular.html_image(self.picture))
+        if self.why_empty:
+            parts.append(tabular.html_paragraph(self.why_empty))
+        elif self.columns:
+            parts.append(tabular.html_table(self.columns, self.rows))
+        return tabular.html_block(parts)
+
+
+@dataclass(frozen=True, repr=False)
 class Document:
     """A report.
 
@@ -83,8 +122,43 @@ class Document:
     parameters: dict[str, Any]
     sections: list[Section]
     state: dict[str, Any] = field(default_factory=dict)
-    models: list[dict[str, Any]] = field(default_factory=list)
+    models: list[ModelVersionRow] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
+        """Convert one section's table to a data frame.
+
+        Parameters
+        ----------
+        table : str, optional
+            The section's title. By default it is the first section.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The section's columns and rows.
+
+        Raises
+        ------
+        InputError
+            If no section has this title, or if pandas is not installed.
+        """
+        titles = [section.title for section in self.sections]
+        position = 0 if table is None else titles.index(one_of("section", table, titles))
+        return self.sections[position].to_pandas()
+
+    def __repr__(self) -> str:
+        return f"Document({self.title!r}, sections={self.sections}, warnings={self.warnings})"
+
+    def _repr_html_(self) -> str:
+        return tabular.html_block(
+            [
+                tabular.html_heading(self.title),
+                tabular.html_paragraph(self.note),
+                *tabular.html_warnings(self.warnings),
+                *(section._repr_html_() for section in self.sections),
+            ]
+        )
 
 
 @dataclass(frozen=True)

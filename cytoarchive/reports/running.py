@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cytoarchive.errors import InputError, listed, one_of, reading, unknown
 from cytoarchive.formats.limits import read_whole
 from cytoarchive.formats.rows import write_csv
 from cytoarchive.reports.document import Document, Section, parameter_names, parse_report
 from cytoarchive.reports.writing import WRITERS, provenance
+from cytoarchive.result_rows import ModelVersionRow, ReportListingRow
 from cytoarchive.store import audit
 from cytoarchive.store.narrowing import Selected
 from cytoarchive.store.query import bounded, run, selected
@@ -33,9 +34,9 @@ class ReportRequest:
     neighbors: bool = True  # Search for the nearest cases, in a case's report.
 
 
-def listing(store: Store) -> list[dict[str, Any]]:
+def listing(store: Store) -> list[ReportListingRow]:
     """Return the name, title, note and parameters of each report."""
-    rows = []
+    rows: list[ReportListingRow] = []
     for name, path in _report_files(store).items():
         try:
             document = _read(path)
@@ -111,7 +112,7 @@ def _run(store: Store, document: Document, request: ReportRequest) -> Document:
         parameters=values,
         sections=sections,
         state=_describe_state(state, request.where),
-        models=[asdict(model) for model in models],
+        models=[cast(ModelVersionRow, asdict(model)) for model in models],
     )
     if not state.n_cases:
         return _explained(document, ["The archive has no cases."])

@@ -1,8 +1,7 @@
 """Show what each diagnosis counts as, and the vocabulary that decides it."""
 
-from typing import Any
-
 from cytoarchive.methods.diagnoses.vocabulary import Vocabulary, built_in_terms
+from cytoarchive.result_rows import StateRow, VocabularyRow
 from cytoarchive.store.diagnoses import stated_values
 from cytoarchive.store.store import Store
 from cytoarchive.store.synonyms import load_terms
@@ -14,7 +13,7 @@ SPELLINGS = """
 """
 
 
-def list_states(store: Store) -> list[dict[str, Any]]:
+def list_states(store: Store) -> list[StateRow]:
     """Return each value in the columns that are read, with its state."""
     with store.reading() as db:
         vocabulary, values = Vocabulary(load_terms(db)), stated_values(db)
@@ -29,7 +28,7 @@ def list_states(store: Store) -> list[dict[str, Any]]:
     ]
 
 
-def list_vocabulary(store: Store) -> list[dict[str, Any]]:
+def list_vocabulary(store: Store) -> list[VocabularyRow]:
     """Return the user's terms, and then the built-in ones."""
     with store.reading() as db:
         sources = {"user": load_terms(db), "built in": built_in_terms()}

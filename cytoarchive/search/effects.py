@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from cytoarchive.errors import one_of
+from cytoarchive.result_rows import BatchEffectRow
 from cytoarchive.store.batches import batch_of
 from cytoarchive.store.query import columns, rows
 from cytoarchive.store.sql import SCHEMA, quoted
@@ -18,7 +19,7 @@ DEFAULT_COLUMNS = re.compile(
 )
 
 
-def batch_effects(store: Store, names: Sequence[str], population: str) -> list[dict[str, Any]]:
+def batch_effects(store: Store, names: Sequence[str], population: str) -> list[BatchEffectRow]:
     """Return a row for each named column, the strongest effect first.
 
     Without names, use the default columns that have more than one value.
@@ -32,5 +33,5 @@ def batch_effects(store: Store, names: Sequence[str], population: str) -> list[d
         with rows(store, query, {"population": population}) as (headers, found):
             effect: dict[str, Any] = {"column": name} | dict(zip(headers, next(found), strict=True))
         if named or effect["n_values"] > 1:
-            effects.append(effect)
+            effects.append(cast(BatchEffectRow, effect))
     return sorted(effects, key=lambda effect: -(effect["strength"] or 0))

@@ -22,6 +22,7 @@ from cytoarchive.preprocess.options import GivenOptions, SampleOptions
 from cytoarchive.preprocess.panels import is_related_panel, stains_of
 from cytoarchive.preprocess.raw import RawSample, scan
 from cytoarchive.preprocess.sample import FINAL, PreprocessedSample, preprocess
+from cytoarchive.result_rows import CallRow, PopulationRow
 from cytoarchive.search.distances import MarkerDistances
 from cytoarchive.search.matching import match_panels
 from cytoarchive.search.preview import gated, with_percentages
@@ -50,8 +51,8 @@ class FileOptions:
 @dataclass(frozen=True)
 class LookedUpFiles:
     tubes: list[SearchedTube]
-    populations: list[dict[str, Any]]  # what the archive's gates find in them
-    calls: list[dict[str, Any]]  # of the archive's classifiers
+    populations: list[PopulationRow]  # what the archive's gates find in them
+    calls: list[CallRow]  # of the archive's classifiers
     warnings: list[str]
 
 

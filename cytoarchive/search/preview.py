@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from cytoarchive.errors import InputError, listed
 from cytoarchive.populations.apply import Drawn, Populations, SampleGates
 from cytoarchive.preprocess.raw import SUBSAMPLE
 from cytoarchive.preprocess.sample import PreprocessedSample
+from cytoarchive.result_rows import PopulationRow
 from cytoarchive.store.definitions import Definitions, Labels
 from cytoarchive.store.files import sha256
 from cytoarchive.store.indexes import ALL
@@ -74,13 +75,13 @@ def _with_gate_file(
     )
 
 
-def with_percentages(store: Store, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def with_percentages(store: Store, rows: list[dict[str, Any]]) -> list[PopulationRow]:
     """Turn the counts from `gated` into rows like those of the view `populations`."""
     if not rows:
         return []
     with store.reading() as db:
         results = mrd_results(db, [(row["count"], row["total"]) for row in rows])
-    return [
+    populations = [
         {
             "population": row["population"],
             "count": row["count"],
@@ -93,3 +94,4 @@ def with_percentages(store: Store, rows: list[dict[str, Any]]) -> list[dict[str,
         }
         for row, result in zip(rows, results, strict=True)
     ]
+    return cast(list[PopulationRow], populations)

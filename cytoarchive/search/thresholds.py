@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from cytoarchive.methods.cytometry.phenotype import marker_named
 from cytoarchive.methods.cytometry.transforms import Scale
 from cytoarchive.methods.fine.batch import draw_events
 from cytoarchive.preprocess.panels import marker_positions
+from cytoarchive.result_rows import ThresholdRow
 from cytoarchive.search.samples import IndexedPanel, IndexedSamples, load_samples
 from cytoarchive.search.spaces import MarkerSpace
 from cytoarchive.store.store import Store
@@ -106,7 +107,7 @@ def set_thresholds(store: Store, typed: TypedThresholds, panel: str | None) -> N
             change.log("threshold", field=f"{marker} {level}", old=old, new=value)
 
 
-def threshold_rows(store: Store) -> list[dict[str, Any]]:
+def threshold_rows(store: Store) -> list[ThresholdRow]:
     """Return the thresholds of each panel, marker and range."""
     samples = load_samples(store)
     panels = {panel.index.scope.id: panel for panel in samples.panels}
@@ -125,7 +126,7 @@ def threshold_rows(store: Store) -> list[dict[str, Any]]:
                     "set_by_user": list(found.set_by_user),
                 }
             )
-    return rows
+    return cast(list[ThresholdRow], rows)
 
 
 def _parse_number(name: str, value: float | str | None) -> float | None:

@@ -1,9 +1,10 @@
 """Read a column of the cases or samples, and count what the archive holds."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from cytoarchive.errors import one_of
+from cytoarchive.result_rows import DiagnosisCountRow, FlagCountRow, PanelCountRow
 from cytoarchive.store.diagnoses import LABELS, join_meanings, label_sql
 from cytoarchive.store.sql import Db, quoted, records, sql_list, types
 
@@ -41,22 +42,22 @@ def totals(db: Db) -> dict[str, Any]:
     return records(db, query)[0]
 
 
-def panel_counts(db: Db) -> list[dict[str, Any]]:
+def panel_counts(db: Db) -> list[PanelCountRow]:
     query = """SELECT panel_id, transform, count(*) AS n_samples, min(markers) AS markers
         FROM stored.derived GROUP BY ALL ORDER BY n_samples DESC, panel_id, transform"""
-    return records(db, query)
+    return cast(list[PanelCountRow], records(db, query))
 
 
-def diagnosis_counts(db: Db) -> list[dict[str, Any]]:
+def diagnosis_counts(db: Db) -> list[DiagnosisCountRow]:
     query = """SELECT diagnosis, count(*) AS n_cases FROM stored.diagnosed_cases
         GROUP BY 1 ORDER BY 2 DESC, 1"""
-    return records(db, query)
+    return cast(list[DiagnosisCountRow], records(db, query))
 
 
-def quality_flag_counts(db: Db) -> list[dict[str, Any]]:
+def quality_flag_counts(db: Db) -> list[FlagCountRow]:
     query = """SELECT flag, count(*) AS n_samples
         FROM (SELECT unnest(quality_flags) AS flag FROM samples) GROUP BY 1 ORDER BY 2 DESC, 1"""
-    return records(db, query)
+    return cast(list[FlagCountRow], records(db, query))
 
 
 def channel_names_query(keys: Sequence[str] | None) -> str:

@@ -7,6 +7,7 @@ from cytoarchive.plots.colors import NEIGHBOR_COLOR, SEARCHED_COLOR
 from cytoarchive.plots.dots import neighbor_pairs
 from cytoarchive.plots.legends import color_points
 from cytoarchive.reports.matches import likely_diagnoses, neighbor_note
+from cytoarchive.result_rows import MapPointRow
 from cytoarchive.results import Matches
 
 MAP_COLUMNS = ("sample_id", "case_id", "x", "y", "value")
@@ -28,14 +29,14 @@ def matches_display(matches: Matches) -> dict[str, Any]:
     }
 
 
-def map_display(points: list[dict[str, Any]], column: str) -> dict[str, Any]:
+def map_display(points: list[MapPointRow], column: str) -> dict[str, Any]:
     """Return one index's points as a table, with a symbol for each row, and the legend."""
     coloring = color_points([point["value"] for point in points], column)
     return {
         "index_id": points[0]["index_id"],
         "markers": points[0]["markers"],
         "columns": MAP_COLUMNS,
-        "rows": [[point[name] for name in MAP_COLUMNS] for point in points],
+        "rows": [[point.get(name) for name in MAP_COLUMNS] for point in points],
         "symbols": [vars(symbol) for symbol in coloring.symbols],
         "legend": [asdict(entry) for entry in coloring.legend],
     }

@@ -20,6 +20,7 @@ from cytoarchive.methods.classif1.triple_matrix import (
     triple_matrix,
 )
 from cytoarchive.methods.saved_models import saved_fields
+from cytoarchive.result_rows import FeatureComparisonRow
 
 FORMAT = "cytoarchive classif1 1"
 TIED = "unclassified"  # the call for a case that matches two classes equally well
@@ -155,11 +156,11 @@ def _read_position(fields: dict[str, Any], classes: Sequence[str]) -> Position:
     return position
 
 
-def compare_classifiers(first: Classifier, second: Classifier) -> list[dict[str, Any]]:
+def compare_classifiers(first: Classifier, second: Classifier) -> list[FeatureComparisonRow]:
     """Return a row for each feature that both have. Thresholds are in reference means."""
     in_second = {position.feature.lower(): position for position in second.positions}
     shared = [position for position in first.positions if position.feature.lower() in in_second]
-    rows = []
+    rows: list[FeatureComparisonRow] = []
     for a in shared:
         b = in_second[a.feature.lower()]
         signs_a, signs_b = _disease_signs(first, a), _disease_signs(second, b)

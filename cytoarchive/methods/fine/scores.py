@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cytoarchive.result_rows import CalibrationRow
+
 BINS = 10  # for a reliability diagram; each holds a tenth of the range of probabilities
 
 
@@ -19,7 +21,7 @@ def balanced_accuracy(labels: NDArray, right: NDArray) -> float:
     return float(np.mean([right[labels == label].mean() for label in np.unique(labels)]))
 
 
-def reliability(probabilities: NDArray, right: NDArray) -> list[dict[str, float]]:
+def reliability(probabilities: NDArray, right: NDArray) -> list[CalibrationRow]:
     """Compare the mean stated probability with the share of right answers, in each bin."""
     bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
     return [
@@ -34,7 +36,7 @@ def reliability(probabilities: NDArray, right: NDArray) -> list[dict[str, float]
     ]
 
 
-def calibration_error(bins: list[dict[str, float]]) -> float:
+def calibration_error(bins: list[CalibrationRow]) -> float:
     """Return the mean gap between stated and right, with each bin weighted by its cases."""
     gaps = [abs(row["stated"] - row["right"]) for row in bins]
     return float(np.average(gaps, weights=[row["cases"] for row in bins]))
