@@ -269,6 +269,8 @@ class Archive:
         where: str | None = None,
         population: str = "all",
         exact: bool = False,
+        transform: str | None = None,
+        range: float | None = None,
         spillover: File | None = None,
         markers: Mapping[str, str] | None = None,
         gate: File | None = None,
@@ -283,7 +285,7 @@ class Archive:
         from cytoarchive.search.nearest import SearchOptions, lookup
         from cytoarchive.search.new_files import FileOptions
 
-        given = GivenOptions(**choices(spillover=spillover, markers=markers))
+        given = GivenOptions(**choices(transform, spillover, range, markers=markers))
         file_options = FileOptions(given, Path(gate) if gate else None, batch)
         options = SearchOptions(k, where, population, exact, reasons)
         search = lookup(
@@ -583,13 +585,19 @@ class Gates(_CommandGroup):
         parent: str | None = None,
         samples: Ids = None,
         where: str | None = None,
+        scale_of: str | None = None,
     ) -> Report:
-        """A population by a SQL condition on `events`, or with `scaled` on `scaled_events`."""
+        """A population by a SQL condition on `events`, or with `scaled` on `scaled_events`.
+
+        It holds on the scale of the sample `scale_of`, or else on the one that its numbers suit.
+        """
         from cytoarchive.populations.conditions import define
         from cytoarchive.store.definitions import Condition
 
         which = Selection(samples, where=where)
-        return self._edit(define, Condition(name, condition, scaled, parent, key=None), which)
+        return self._edit(
+            define, Condition(name, condition, scaled, parent, key=None), which, scale_of
+        )
 
     def draw(
         self,
@@ -599,12 +607,21 @@ class Gates(_CommandGroup):
         *,
         parent: str | None = None,
         samples: Ids = None,
+        scale_of: str | None = None,
     ) -> Report:
-        """A population by a polygon's corners, on the common scale of two channels."""
+        """A population by a polygon's corners, on the common scale of two channels.
+
+        `scale_of` is the sample that it was drawn on. It holds only on that sample's scale.
+        """
         from cytoarchive.populations.polygon import inside
 
         return self.define(
-            name, inside(channels, polygon), scaled=True, parent=parent, samples=samples
+            name,
+            inside(channels, polygon),
+            scaled=True,
+            parent=parent,
+            samples=samples,
+            scale_of=scale_of,
         )
 
     def train(

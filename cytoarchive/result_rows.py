@@ -16,7 +16,7 @@ class PopulationRow(TypedDict):
     Attributes
     ----------
     population, count
-        The population's name, and its number of events.
+        The population's name, and its number of events. None if the gate is for another scale.
     denominator, denominator_count
         The parent population or `all events`, and its number of events.
     percent
@@ -28,15 +28,15 @@ class PopulationRow(TypedDict):
     mrd_status
         `below limit of detection`, `detected, not quantifiable` or `quantified`.
     warning
-        Why the result of a trained gate may be wrong for this tube.
+        Why the result of a trained gate may be wrong for this tube, or why there is no result.
     source, gate
         The kind of gate that made the population, and the gate's name.
     """
 
     population: str
-    count: int
+    count: int | None
     denominator: str
-    denominator_count: int
+    denominator_count: int | None
     percent: float | None
     ci_low: float | None
     ci_high: float | None
@@ -165,25 +165,29 @@ class ThresholdRow(TypedDict):
 
     Attributes
     ----------
-    panel_id, marker
-        The panel, and the marker.
+    panel_id, marker, scale
+        The panel, the marker, and the scale of the samples, such as `arcsinh` or `0-4096`.
     range
         The top of the scale in the samples that these thresholds are for.
     positive_from, dim_to, bright_from
         Where positive starts, where dim ends, and where bright starts.
     guessed
         True if no valley separates negative from positive, and you have set no threshold.
+    dim_guessed
+        The same for the limits of dim and bright.
     set_by_user
         The names of the thresholds that you have set.
     """
 
     panel_id: str
     marker: str
+    scale: str
     range: float | None
     positive_from: float
     dim_to: float
     bright_from: float
     guessed: bool
+    dim_guessed: bool
     set_by_user: list[str]
 
 

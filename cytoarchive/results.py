@@ -315,6 +315,8 @@ class Hit:
         `found`, `below` or `not measured`. A sample that is not measured has no numbers.
     gate
         The condition on `events` that was counted.
+    reason
+        Why the sample is not measured.
     """
 
     case_id: str
@@ -326,6 +328,7 @@ class Hit:
     denominator_count: int | None
     status: str
     gate: str | None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -61,3 +61,57 @@ CREATE TABLE stored.meanings (
 DROP MACRO IF EXISTS disease_state;
 DROP MACRO IF EXISTS says;
 DROP MACRO IF EXISTS diagnosis_key;
+
+-- What each sample's file says about its scale, as in store/scales.py, and the scale that it has.
+CREATE TABLE stored.scales (
+    key VARCHAR NOT NULL,
+    scale VARCHAR NOT NULL,  -- the transform, or for transformed values their ends, such as 0-4096
+    top DOUBLE,  -- of transformed values, or the range that is assumed for raw ones
+    is_form_stated BOOLEAN NOT NULL,
+    shape VARCHAR,  -- NULL for a sample of an earlier format, until it is built again
+    size DOUBLE,
+    reach DOUBLE,
+    stated_top DOUBLE
+);
+INSERT INTO stored.scales BY NAME
+SELECT
+    key, transform AS scale, stated_top,
+    (recipe ->> 'transform') <> 'auto' OR (recipe ->> 'range') IS NOT NULL AS is_form_stated
+FROM stored.derived LEFT JOIN (
+    SELECT key, max(top) AS stated_top FROM stored.channels
+    WHERE compared_as IS NOT NULL AND kind = 'fluorescence' GROUP BY key
+) USING (key);
+
+-- A sample keeps the form that it was read in, until `reindex` or `correct` chooses it again.
+UPDATE stored.derived SET recipe = json_merge_patch(
+    recipe, json_object('form', CASE transform WHEN 'none' THEN 'transformed' ELSE 'raw' END)
+);
+ALTER TABLE stored.derived ADD COLUMN doubtful_scale BOOLEAN DEFAULT false;
+ALTER TABLE stored.indexes ADD COLUMN top DOUBLE;  -- of transformed values; NULL in earlier formats
+
+-- The scale that a condition or a threshold was made for. Earlier formats did not record it: a
+-- condition is taken to be for the raw samples in which it found events, or else the transformed ones.
+ALTER TABLE stored.conditions ADD COLUMN scale VARCHAR;
+UPDATE stored.conditions c SET scale = coalesce((
+    SELECT first(transform ORDER BY transform)
+    FROM stored.populations p JOIN stored.derived d USING (key)
+    WHERE p.name = c.name AND CASE WHEN c.key IS NULL THEN p.count > 0 ELSE p.key = c.key END
+), 'arcsinh');
+UPDATE stored.conditions SET scale = 'linear' WHERE NOT scaled AND scale IN ('arcsinh', 'logicle');
+ALTER TABLE stored.thresholds ADD COLUMN scale VARCHAR;
+UPDATE stored.thresholds t SET scale = coalesce((
+    SELECT min(CASE WHEN transform IN ('arcsinh', 'logicle') THEN 'linear' ELSE transform END)
+    FROM stored.indexes i
+    WHERE list_contains(i.markers, t.marker) AND i.panel_id = coalesce(t.panel_id, i.panel_id)
+), 'linear');
+
+-- The populations that a sample has the markers for, but not the scale.
+CREATE TABLE stored.withheld (
+    key VARCHAR NOT NULL,
+    population VARCHAR NOT NULL,
+    name VARCHAR NOT NULL,
+    class VARCHAR,
+    parent VARCHAR,
+    source VARCHAR NOT NULL,
+    warning VARCHAR NOT NULL  -- the reason
+);

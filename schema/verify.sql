@@ -14,6 +14,8 @@ UNION ALL SELECT DISTINCT 'key ' || key, 'stored.' || place || ' has rows of no 
     SELECT key, 'sources' AS place FROM stored.sources
     UNION ALL SELECT key, 'derived' FROM stored.derived
     UNION ALL SELECT key, 'channels' FROM stored.channels
+    UNION ALL SELECT key, 'scales' FROM stored.scales
+    UNION ALL SELECT key, 'withheld' FROM stored.withheld
     UNION ALL SELECT key, 'labels' FROM stored.labels
     UNION ALL SELECT key, 'populations' FROM stored.populations
     UNION ALL SELECT key, 'members' FROM stored.members

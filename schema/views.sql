@@ -33,12 +33,16 @@ SELECT
         CASE WHEN unstable_flow THEN 'unstable_flow' END,
         CASE WHEN uncompensated THEN 'uncompensated' END,
         CASE WHEN repaired_offsets THEN 'repaired_offsets' END,
-        CASE WHEN non_finite THEN 'non_finite' END
+        CASE WHEN non_finite THEN 'non_finite' END,
+        CASE WHEN doubtful_scale THEN 'doubtful_scale' END
     ], flag -> flag IS NOT NULL) AS quality_flags
 FROM (FROM stored.samples JOIN stored.derived USING (key) LEFT JOIN stored.tubes USING (key));
 
 CREATE OR REPLACE VIEW channels AS
 SELECT s.sample_id, c.* EXCLUDE (key) FROM stored.channels c JOIN stored.samples s USING (key);
+
+CREATE OR REPLACE VIEW scales AS
+SELECT sample_id, scale, top, shape FROM stored.scales JOIN stored.samples USING (key);
 
 CREATE OR REPLACE VIEW panels AS
 SELECT panel_id, min(markers) AS markers, count(*) AS n_samples FROM stored.derived GROUP BY ALL;
@@ -59,7 +63,7 @@ CREATE OR REPLACE MACRO mrd(n, total) AS {
     lod_pct: 100 * limit_of('detection', 20) / nullif(total, 0),
     loq_pct: 100 * limit_of('quantification', 50) / nullif(total, 0),
     mrd_status: CASE
-        WHEN total = 0 THEN NULL
+        WHEN total = 0 OR n IS NULL THEN NULL
         WHEN n < limit_of('detection', 20) THEN 'below limit of detection'
         WHEN n < limit_of('quantification', 50) THEN 'detected, not quantifiable'
         ELSE 'quantified'
@@ -81,7 +85,10 @@ SELECT
     parent,
     version,
     stated_count AS flowjo_count
-FROM (SELECT *, mrd(count, total) AS reported FROM stored.populations)
+FROM (
+    SELECT *, mrd(count, total) AS reported
+    FROM (FROM stored.populations UNION ALL BY NAME FROM stored.withheld)
+)
 JOIN stored.samples USING (key);
 
 CREATE OR REPLACE VIEW gates AS

@@ -68,6 +68,9 @@ def define(
     parent: Parent = None,
     samples: o.Samples = None,
     where: o.Where = None,
+    scale_of: Annotated[
+        str | None, o.option("A sample on the scale that the numbers are for.", "ID")
+    ] = None,
     scheduler: o.Scheduler = None,
     format: o.Output = o.Format.table,
 ) -> None:
@@ -75,7 +78,13 @@ def define(
     gates = o.archive(folder, scheduler).gates
     run_and_report(
         lambda: gates.define(
-            name, condition, scaled=scaled, parent=parent, samples=samples or None, where=where
+            name,
+            condition,
+            scaled=scaled,
+            parent=parent,
+            samples=samples or None,
+            where=where,
+            scale_of=scale_of,
         ),
         format,
     )

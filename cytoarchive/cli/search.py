@@ -32,6 +32,8 @@ def lookup(
     where: o.Where = None,
     population: o.Population = "all",
     exact: Exact = False,
+    transform: o.Transform = None,
+    range: o.Range = None,
     spillover: o.Spillover = None,
     markers: Annotated[
         list[str] | None,
@@ -56,6 +58,8 @@ def lookup(
         where=where,
         population=population,
         exact=exact,
+        transform=transform,
+        range=range,
         spillover=spillover,
         markers=o.rules(markers),
         gate=gate,
@@ -116,6 +120,8 @@ def find(
     if format is o.Format.table:
         for row in rows:
             del row["gate"]
+            if not list_all:
+                del row["reason"]
     show_records(rows, format)
     measured = found.hits + found.below
     say(f"{len(found.hits):,} of {len(measured):,} samples have {min_percent:g}% or more")

@@ -16,6 +16,7 @@ def event_rows(sample: PreprocessedSample, more: Row) -> dict[str, list[Row]]:
     return {
         "derived": [_sample_row(sample, channels) | more],
         "channels": channels,
+        "scales": [_scale_row(sample)],
         "quadrants": [quadrants] if features else [],
     }
 
@@ -47,6 +48,19 @@ def _channel_rows(sample: PreprocessedSample) -> list[Row]:
     return rows
 
 
+def _scale_row(sample: PreprocessedSample) -> Row:
+    evidence = sample.evidence
+    return {
+        "scale": sample.scale,
+        "top": sample.top and float(sample.top),
+        "is_form_stated": evidence.is_form_stated,
+        "shape": evidence.shape,
+        "size": evidence.size,
+        "reach": evidence.reach,
+        "stated_top": evidence.stated_top and float(evidence.stated_top),
+    }
+
+
 def _sample_row(sample: PreprocessedSample, channels: list[Row]) -> Row:
     data_set = sample.raw.data_set
     of_export = fingerprint(sample.subsample, data_set.n_events)
@@ -74,5 +88,6 @@ def _sample_row(sample: PreprocessedSample, channels: list[Row]) -> Row:
         "unstable_flow": None if time is None else quality.unstable_flow(sample.subsample[time]),
         "uncompensated": sample.compensation.state in ("missing", "unusable"),
         "repaired_offsets": data_set.repaired,
+        "doubtful_scale": sample.has_doubtful_scale,
         "unnamed_markers": sample.naming.by_detector,
     }

@@ -12,11 +12,13 @@ from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.markers import rule_keys
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.populations.dependencies import ApplicableGate, applicable_gates
+from cytoarchive.populations.scales import withheld_gates
+from cytoarchive.preprocess.sample import VERSION as PREPROCESSING_VERSION
 from cytoarchive.store.definitions import Condition, Definitions, Labels
 from cytoarchive.store.derived import ChannelNames, Inputs, SampleLayout
 
 # The prefixes of the items' names.
-EVENTS, GATE, SKETCH = "events", "gate:", "sketch:"
+EVENTS, GATE, SKETCH, WITHHELD = "events", "gate:", "sketch:", "withheld:"
 
 
 def expected_inputs(
@@ -24,7 +26,8 @@ def expected_inputs(
 ) -> Inputs:
     """Return the digest of each item that a sample should have, by the item's name."""
     spellings = _spellings(layout.channels) & definitions.rules.keys()
-    inputs = {EVENTS: _digest(options_json, sorted((s, definitions.rules[s]) for s in spellings))}
+    rules = sorted((spelling, definitions.rules[spelling]) for spelling in spellings)
+    inputs = {EVENTS: _digest(PREPROCESSING_VERSION, options_json, rules)}
     gates = applicable_gates(definitions, key, layout)
     described = {name: _described(gate) for name, gate in gates.items()}
     for name, gate in gates.items():
@@ -34,6 +37,9 @@ def expected_inputs(
         for population in population_names(name, gate.classes):
             if layout.is_specimen and population.lower() in definitions.indexed:
                 inputs[SKETCH + population] = inputs[GATE + name]
+    for withheld, reason in withheld_gates(definitions, key, layout, gates):
+        classes = definitions.kinds[withheld.name].classes
+        inputs[WITHHELD + withheld.name] = _digest(reason, withheld.parent, classes)
     return inputs
 
 

@@ -11,6 +11,7 @@ from cytoarchive.derived.inputs import (
     EVENTS,
     GATE,
     SKETCH,
+    WITHHELD,
     changed_items,
     expected_inputs,
     names_of,
@@ -80,11 +81,16 @@ def derive_sample(
         memberships_file = new_files.keep(path, "memberships")
     counts = populations.rows()
     notes += dict.fromkeys(f"{row['name']}: {row['warning']}" for row in counts if row["warning"])
+    withheld = available.withheld_rows()
+    newly_withheld = names_of(WITHHELD, stale)
+    reasons = (row["warning"] for row in withheld if row["name"] in newly_withheld)
+    notes += dict.fromkeys(f"no result, since {reason}" for reason in reasons)
     return DerivedSample(
         key=raw.key,
         inputs=inputs,
         event_rows=rows,
         populations=counts,
+        withheld=withheld,
         replaced_gates={*names_of(GATE, stale), *(row["name"] for row in counts)},
         memberships_file=memberships_file,
         arrivals=arrivals,
@@ -156,7 +162,13 @@ def _sketches(
         if sketch := sample.sketch(linear):
             np.save(path := new_files.staging.scratch(".npy"), sketch.to_array())
             markers = sample.markers
-            scope = Scope(panel_id(markers), sample.transform, population, tuple(markers))
+            scope = Scope(
+                panel_id(markers),
+                sample.transform,
+                population,
+                tuple(markers),
+                sample.transformed_top,
+            )
             arrivals.append(IndexEntry(scope, sample.raw.key, new_files.keep(path, "sketches")))
     return arrivals
 

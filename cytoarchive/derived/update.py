@@ -9,6 +9,7 @@ from cytoarchive.derived.inputs import GATE, names_of
 from cytoarchive.derived.plan import Plan
 from cytoarchive.derived.retrain import retrain_gates
 from cytoarchive.derived.sample import derive_sample
+from cytoarchive.derived.scales import mixed_panel_warnings, settling_edit
 from cytoarchive.errors import DamageError, listed, reading
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.index.updates import plan_updates
@@ -39,6 +40,25 @@ def apply_edit(store: Store, change: Change, edit: Edit, progress: Progress) -> 
 
     The caller holds the writer's lock, and calls `follow_batches` after its last edit.
     """
+    report = _apply_once(store, change, edit, progress)
+    if not (edit.added or edit.removed or report.outcomes):
+        return report
+    warnings = list(report.warnings)
+    while True:  # Samples that arrive, leave or change can move others to another range or scale.
+        with store.reading() as db:
+            settling = settling_edit(db)
+            mixed = mixed_panel_warnings(db, [*(s.key for s in edit.added), *edit.options])
+        if not settling:
+            break
+        moved = _apply_once(store, change, settling, progress)
+        warnings += moved.warnings
+        if damaged := [outcome for outcome in moved.outcomes if outcome.status == "refused"]:
+            warnings += [f"its scale is not settled: {outcome.detail}" for outcome in damaged]
+            break
+    return replace(report, warnings=list(dict.fromkeys(warnings + mixed)))
+
+
+def _apply_once(store: Store, change: Change, edit: Edit, progress: Progress) -> Report:
     with store.reading() as db:
         plan = Plan.load(db, load_definitions(db), edit)
     definitions, warnings = edit.definitions or plan.before, list(edit.warnings)
@@ -75,7 +95,6 @@ def apply_edit(store: Store, change: Change, edit: Edit, progress: Progress) -> 
     ids = {key: plan.states[key].sample_id for key in [*built, *damaged]}
     warnings += _lost_gates(plan, definitions, built)
     warnings += grouped({ids[key]: sample.notes for key, sample in built.items()})
-    warnings += [warning for update in updates for warning in update.warnings]
     outcomes = [Outcome(ids[key], "rebuilt", ids[key]) for key in built]
     outcomes += [Outcome(ids[k], "refused", ids[k], str(error)) for k, error in damaged.items()]
     return Report(outcomes, warnings + written)

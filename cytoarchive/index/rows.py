@@ -32,7 +32,6 @@ class IndexUpdate:
     index: Index | None = None
     members: list[dict[str, Any]] = field(default_factory=list)
     neighbors: list[NeighborPair] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
     def save(self, db: Db) -> None:
         if self.leaving is None:

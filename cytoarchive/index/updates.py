@@ -1,27 +1,19 @@
 """Work out what the samples that arrive and leave do to each index."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
-from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Collection, Mapping
 
 from cytoarchive.index.fitting import Fitter
 from cytoarchive.index.rows import IndexUpdate
-from cytoarchive.methods.fine.density import OTHER_SCALE_FACTOR
 from cytoarchive.progress import Progress
 from cytoarchive.store.batches import SampleBatches, recorded_batches
 from cytoarchive.store.change import Change
 from cytoarchive.store.index_members import entries_of, neighbor_reach
 from cytoarchive.store.indexes import (
-    ALL,
     IndexEntry,
     Method,
     Scope,
     load_indexes,
     load_members,
-    load_sketch,
 )
 
 
@@ -92,26 +84,5 @@ def _plan(
                 update = fitter.extend(index, members, reach, new, gone)
             known = zip(members.keys, members.sketch_files, strict=True)
             everyone = {key: file for key, file in known if key not in gone} | new
-        update = update or fitter.fit(scope, everyone)
-        updates.append(replace(update, warnings=_off_scale(scope, new, everyone, change.path)))
+        updates.append(update or fitter.fit(scope, everyone))
     return updates
-
-
-def _off_scale(
-    scope: Scope, new: dict[str, str], everyone: dict[str, str], locate: Callable[[str], Path]
-) -> list[str]:
-    """Values on their final scale say nothing of which scale that is, except by their size."""
-    if scope.transform != "none" or scope.population != ALL or not new:
-        return []
-
-    def sizes(names: Iterable[str]) -> NDArray:
-        return np.array([load_sketch(locate(name)).centres.magnitude() for name in names])
-
-    usual = np.median(sizes(everyone[key] for key in sorted(everyone)[:15]), axis=0)
-    odd = np.abs(np.log(np.median(sizes(new.values()) / usual, axis=1))) > np.log(
-        OTHER_SCALE_FACTOR
-    )
-    note = (
-        f"panel {scope.panel_id} now has values on very different scales, which cannot be compared"
-    )
-    return [note + "; transform them alike, or `remove` some"] if odd.any() else []

@@ -14,6 +14,7 @@ from cytoarchive.ingest.identity import Batch, Register
 from cytoarchive.ingest.regroup import regroup
 from cytoarchive.ingest.taking import Intake, ReadFile
 from cytoarchive.methods.numerics.threads import serial_blas
+from cytoarchive.preprocess.defaults import load_defaults
 from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
@@ -82,9 +83,10 @@ class Job:
 
         with store.reading() as db:
             register, batch = Register(db, self.sheet), Batch()
+            defaults = load_defaults(db)
         keyword = self.group_by and self.group_by.strip().upper()
         known = register.originals, set(register.samples), register.exported
-        intake = Intake(change, self.options, definitions, keyword, *known)
+        intake = Intake(change, self.options, definitions, defaults, keyword, *known)
         some = [(self.files[i], bool(rows_of[i])) for i in positions]
         shared = [store.folder, *(found.path for found, _ in some[:1])]
         each = Workers(store.scheduler).each("Reading files", intake.take, some, progress, shared)

@@ -11,9 +11,10 @@ from cytoarchive.formats.keywords import STATE
 from cytoarchive.formats.sheet import as_id
 from cytoarchive.formats.sources import holds_events, open_samples
 from cytoarchive.ingest.discover import Found
-from cytoarchive.methods.cytometry.quality import role_named
-from cytoarchive.preprocess.options import SampleOptions
-from cytoarchive.preprocess.raw import scan
+from cytoarchive.methods.cytometry.quality import Role, role_named
+from cytoarchive.preprocess.defaults import ArchiveDefaults, choose_options
+from cytoarchive.preprocess.options import GivenOptions, SampleOptions
+from cytoarchive.preprocess.raw import RawSample, scan
 from cytoarchive.store import files
 from cytoarchive.store.definitions import Definitions
 from cytoarchive.store.derived import DerivedSample as Derived
@@ -44,6 +45,7 @@ class Intake:
     staging: StagingArea
     options: SampleOptions
     definitions: Definitions
+    defaults: ArchiveDefaults
     group_by: str | None
     originals: Mapping[str, list[tuple[int, str]]]  # archived files' positions and keys
     keys: Collection[str]  # of archived samples
@@ -71,18 +73,14 @@ class Intake:
             return ReadFile(
                 found, original, None, [Part(i, key, None, groups[i]) for i, key in known]
             )
-        options, parts = replace(self.options, role=role_named([path.stem])), []
+        role, parts = role_named([path.stem]), []
         try:
             for position, data_set in enumerate(data_sets):
                 if data_set.keywords.get(STATE) == "removed":
                     continue
                 seen = scan(data_set)
                 key = self.exported.get(seen.fingerprint, seen.key)
-                new = (
-                    None
-                    if key in self.keys
-                    else derive(self.staging, seen, options, self.definitions)
-                )
+                new = None if key in self.keys else self._derive(seen, role)
                 parts.append(Part(position, key, new, groups[position]))
             copy = self.staging.flush(shutil.copyfile(path, self.staging.scratch()))
             if _state(path) != before:
@@ -94,6 +92,15 @@ class Intake:
                 raise
             return ReadFile(found, refusal=error.strerror)
         return ReadFile(found, original, copy, parts)
+
+    def _derive(self, raw: RawSample, role: Role | None) -> Derived:
+        changed = {n: v for n, v in vars(self.options).items() if v != getattr(SampleOptions(), n)}
+        given = replace(GivenOptions(**changed), role=role)
+        chosen = choose_options(raw, given, self.definitions.rules, self.defaults)
+        if chosen.mismatch:
+            raise InputError(chosen.mismatch)
+        derived = derive(self.staging, raw, chosen.options, self.definitions)
+        return replace(derived, notes=chosen.notes + derived.notes)
 
 
 def _state(path: Path) -> tuple[int, ...]:

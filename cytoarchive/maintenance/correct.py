@@ -10,16 +10,18 @@ from cytoarchive.index.batches import follow_batches
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.detectors import fold
 from cytoarchive.methods.cytometry.markers import Rules, rule_keys
+from cytoarchive.methods.cytometry.transforms import describe_scale, holds_on
 from cytoarchive.methods.numerics.threads import serial_blas
 from cytoarchive.preprocess.options import GivenOptions, SampleOptions, marker_rules
 from cytoarchive.progress import Progress
-from cytoarchive.results import Outcome, Report
+from cytoarchive.results import Outcome, Report, grouped
 from cytoarchive.store.change import Change
 from cytoarchive.store.definitions import load_definitions
 from cytoarchive.store.derived import SampleState, load_states
 from cytoarchive.store.edit import Edit
 from cytoarchive.store.indexes import AUTO, WEIGHTINGS, Method
 from cytoarchive.store.populations import detectors_and_labels
+from cytoarchive.store.scales import samples_to_judge_again
 from cytoarchive.store.selection import Selection
 from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
@@ -78,7 +80,7 @@ def reindex(
     outcomes, warnings = list[Outcome](), list[str]()
     with store.writing() as change, serial_blas():
         with store.reading() as db:
-            before = Method.load(db)
+            before, unjudged = Method.load(db), load_states(db, samples_to_judge_again(db))
         method = Method(
             before.bandwidth if bandwidth is None else _checked_bandwidth(bandwidth),
             one_of("weighting", weighting or before.weighting, WEIGHTINGS),
@@ -92,14 +94,35 @@ def reindex(
         write_no_events(change.scratch(), store.folder)
         keys = Selection().keys(store)
         for start in range(0, max(len(keys), 1), SAMPLES_PER_COMMIT):
-            edit = Edit(rebuilt=set(keys[start : start + SAMPLES_PER_COMMIT]))
+            rebuilt = set(keys[start : start + SAMPLES_PER_COMMIT])
+            options = {
+                key: SampleOptions.from_json(unjudged[key].options).without_settled().to_json()
+                for key in rebuilt & unjudged.keys()
+            }
+            edit = Edit(options=options, rebuilt=rebuilt)
             if start + SAMPLES_PER_COMMIT >= len(keys):
                 edit = replace(edit, index_method=method, write=save_method)
             report = apply_edit(store, change, edit, progress)
             outcomes += report.outcomes
             warnings += report.warnings
         warnings += follow_batches(store, change, progress)
+        with store.reading() as db:
+            warnings += _changed_forms(unjudged, load_states(db, unjudged))
     return Report(outcomes, list(dict.fromkeys(warnings)))
+
+
+def _changed_forms(
+    before: Mapping[str, SampleState], after: Mapping[str, SampleState]
+) -> list[str]:
+    """Name the samples that were raw and are now transformed, or the other way round."""
+    changed = {
+        state.sample_id: [
+            f"archived as {describe_scale(old)}, and now read as {describe_scale(new)}"
+        ]
+        for key, state in after.items()
+        if not holds_on(old := before[key].layout.scale, new := state.layout.scale)
+    }
+    return grouped(changed)
 
 
 def _new_options(
@@ -110,9 +133,10 @@ def _new_options(
     """Return the revised options, as JSON, of the samples in which they differ, and log them."""
     options = {}
     for key, state in states.items():
-        if (new := revise(SampleOptions.from_json(state.options)).to_json()) != state.options:
-            change.log("correct", key=key, old=state.options, new=new)
-            options[key] = new
+        old = SampleOptions.from_json(state.options)
+        if (new := revise(old)) != old:
+            change.log("correct", key=key, old=old.to_json(), new=new.to_json())
+            options[key] = new.to_json()
     return options
 
 

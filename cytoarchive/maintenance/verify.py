@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from cytoarchive.errors import StoreError, listed
+from cytoarchive.maintenance.verify_scales import scale_faults
 from cytoarchive.methods.fine.divergence import divergences
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import Fault, Verification
@@ -53,7 +54,9 @@ def verify(store: Store, progress: Progress) -> Verification:
         pq.ParquetFile(store.folder / files.NO_EVENTS).read()
     except (OSError, ValueError):
         faults.append(Fault(files.NO_EVENTS, None, f"it cannot be read; {REINDEX}"))
-    return Verification(len(named_before), faults or _index_faults(store))
+    return Verification(
+        len(named_before), faults or scale_faults(store, progress) + _index_faults(store)
+    )
 
 
 def _catalog_fault(item: str, cause: str) -> Fault:

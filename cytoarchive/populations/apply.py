@@ -20,13 +20,14 @@ from cytoarchive.methods.cytometry.membership import (
     Reservoir,
     population_names,
 )
+from cytoarchive.populations.condition_syntax import columns_in
 from cytoarchive.populations.dependencies import (
     ApplicableGate,
     applicable_gates,
-    columns_in,
     layout_of,
     with_needs,
 )
+from cytoarchive.populations.scales import withheld_gates
 from cytoarchive.preprocess.sample import PreprocessedSample
 from cytoarchive.store.catalog import memory
 from cytoarchive.store.definitions import Condition, Definitions, Labels, TrainedGate
@@ -89,6 +90,26 @@ class SampleGates:
             self.rules = cleanup_rules(sample.subsample, sample.naming, sample.scales)
         self.layout = replace(layout_of(sample, self.rules), is_specimen=is_specimen)
         self.gates = applicable_gates(definitions, sample.raw.key, self.layout)
+        self._withheld = withheld_gates(definitions, sample.raw.key, self.layout, self.gates)
+
+    def withheld_rows(self) -> list[dict[str, Any]]:
+        """Return the rows for `stored.withheld`."""
+        rows = []
+        for gate, reason in self._withheld:
+            classes = gate.model.classes if isinstance(gate, TrainedGate) else None
+            names = population_names(gate.name, classes)
+            rows += [
+                {
+                    "population": population,
+                    "name": gate.name,
+                    "class": class_name,
+                    "parent": gate.parent,
+                    "source": "SVM" if isinstance(gate, TrainedGate) else "SQL",
+                    "warning": reason,
+                }
+                for population, class_name in zip(names, classes or [None], strict=True)
+            ]
+        return rows
 
 
 class Populations:

@@ -1,16 +1,14 @@
 """Which gates apply to a sample, and which other gates each of them needs."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
 
 from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.cytometry.cleanup import POPULATIONS as CLEANUP_RULES
 from cytoarchive.methods.cytometry.membership import population_names
+from cytoarchive.populations.condition_syntax import columns_in
+from cytoarchive.populations.scales import suits_scale
 from cytoarchive.preprocess.sample import PreprocessedSample
-from cytoarchive.store.catalog import memory
 from cytoarchive.store.definitions import Condition, Definitions, Labels, TrainedGate
 from cytoarchive.store.derived import ChannelNames, SampleLayout, SampleState
 
@@ -28,7 +26,7 @@ def layout_of(sample: PreprocessedSample, cleanup_rules: Iterable[str]) -> Sampl
         ChannelNames(channel.name, channel.label or "", name.column, name.compared_as)
         for channel, name in zip(sample.channels, sample.naming.names, strict=True)
     )
-    return SampleLayout(channels, sample.transform, True, frozenset(cleanup_rules))
+    return SampleLayout(channels, sample.scale, True, frozenset(cleanup_rules))
 
 
 def applicable_gates(
@@ -46,9 +44,9 @@ def applicable_gates(
         if gate.parent and gate.parent.lower() not in populations:
             return False
         if isinstance(gate, Condition):
-            return columns_in(gate.text) <= columns
+            return columns_in(gate.text) <= columns and suits_scale(gate, layout)
         has_channels = {name.lower() for name in gate.model.channels} <= channels
-        return layout.is_specimen and has_channels and gate.model.transform == layout.transform
+        return layout.is_specimen and has_channels and suits_scale(gate, layout)
 
     def add(gate: Labels | Condition | TrainedGate) -> None:
         read = {gate.parent.lower()} if gate.parent else set()
@@ -66,10 +64,7 @@ def applicable_gates(
     available: set[str | None] = {labels.name for labels in imported}
     for labels in imported:
         add(labels)
-    # A sample's own condition replaces the one of that name that holds for all.
-    by_sample = definitions.conditions_by_sample
-    conditions = {c.name: c for c in [*by_sample.get(None, ()), *by_sample.get(key, ())]}
-    waiting: list[Condition | TrainedGate] = [*conditions.values(), *definitions.gates.values()]
+    waiting = definitions.computed_gates(key)
     while ready := [gate for gate in waiting if applies(gate)]:
         for gate in ready:
             add(gate)
@@ -103,25 +98,3 @@ def with_needs(gates: dict[str, ApplicableGate], names: Iterable[str]) -> set[st
             found.add(name)
             waiting += gates[name].needs
     return found
-
-
-@lru_cache(1024)
-def columns_in(condition: str) -> frozenset[str]:
-    """The columns that a SQL condition reads, in lower case."""
-    with memory() as db:
-        query = "SELECT json_serialize_sql(?::VARCHAR)"
-        [(tree,)] = db.execute(query, [f"SELECT (\n{condition}\n)"]).fetchall()
-    return frozenset(_column_names(json.loads(tree)))
-
-
-def _column_names(node: Any) -> Iterator[str]:
-    if isinstance(node, list):
-        for child in node:
-            yield from _column_names(child)
-    elif isinstance(node, dict):
-        if node.get("class") == "COLUMN_REF":
-            yield node["column_names"][0].lower()
-        elif node.get("class") == "LAMBDA":
-            yield from set(_column_names(node["expr"])) - set(_column_names(node["lhs"]))
-        else:
-            yield from _column_names(list(node.values()))

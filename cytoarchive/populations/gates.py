@@ -76,7 +76,7 @@ def import_files(
     def warn_of_unused(db: Db) -> list[str]:
         names = (spelled(gate_name, definitions.gates) for gate_name in models.values())
         return [
-            f"{gate_name}: no sample has its markers, transform and parent yet"
+            f"{gate_name}: no sample has its markers, scale and parent yet"
             for gate_name in names
             if total_count(db, gate_name) is None
         ]

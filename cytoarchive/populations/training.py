@@ -67,7 +67,7 @@ class LabelledSample:
     """One sample's events, on the common scale."""
 
     sample: ArchivedSample
-    transform: str
+    scale: str
     channels: list[str]
     by_class: dict[str | bool, tuple[NDArray, int]]  # some events of each class, and its count
     subsample: NDArray  # of the events within the parent, whatever their class
@@ -115,10 +115,10 @@ class GateTrainer:
         """Train on channels that the samples to be `tested` have too."""
         if not samples:
             raise InputError("the samples with the labels are gone")
-        transforms = {sample.transform for sample in (*samples, *tested)}
-        if len(transforms) > 1:
+        scales = {sample.scale for sample in (*samples, *tested)}
+        if len(scales) > 1:
             raise InputError(
-                f"the samples with the labels differ in transform ({listed(sorted(transforms))})"
+                f"the samples with the labels are on different scales ({listed(sorted(scales))})"
             )
         channels = self.spec.channels or _shared_channels([*samples, *tested])
         present = {name for s in samples for name, (_, count) in s.by_class.items() if count}
@@ -134,7 +134,7 @@ class GateTrainer:
         options = SvmOptions(self.spec.gammas, self.spec.costs or SvmOptions.costs)
         classes = None if names == [False, True] else tuple(map(str, names))
         gate = train_gate(labelled, subsamples, options)
-        return Model(transforms.pop(), tuple(channels), classes, self.spec.parent, gate)
+        return Model(scales.pop(), tuple(channels), classes, self.spec.parent, gate)
 
     def _read(self, archived: ArchivedSample, size: int) -> LabelledSample:
         with reading(f"sample {archived.sample_id}"):
@@ -151,14 +151,14 @@ class GateTrainer:
             for name, reservoir in zip(names, drawn.reservoirs.values(), strict=True)
         }
         within_parent = sample.scaled(some.linear[:, some.within(self.spec.parent)], channels)
-        return LabelledSample(archived, sample.transform, channels, by_class, within_parent)
+        return LabelledSample(archived, sample.scale, channels, by_class, within_parent)
 
 
 def training_digest(samples: Sequence[LabelledSample]) -> str:
     """Return a digest that changes when anything that a gate would learn from does."""
     digest = hashlib.sha256()
     for sample in samples:
-        digest.update(repr((sample.transform, sample.channels)).encode())
+        digest.update(repr((sample.scale, sample.channels)).encode())
         for name, (events, count) in sample.by_class.items():
             digest.update(repr((name, count)).encode() + events.tobytes())
     return digest.hexdigest()[:32]

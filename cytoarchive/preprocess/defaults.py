@@ -9,8 +9,10 @@
 
 What the user gave always holds. The rest is chosen as follows:
 
-- The transform, and the range of a table, are those of the archived samples of the same panel,
-  unless the values do not fit them. A new panel takes arcsinh or logicle from a related panel.
+- The values are raw or transformed as `form.judge` finds, unless the user has said otherwise for
+  archived files like this one. If neither tells, the file is refused with a question.
+- A range that is not stated, and the scale of transformed values, are as `settle` gives them.
+- Raw values get logicle if the archived samples of the most similar panel have it.
 - A range that was set for most specimens of the same protocol and instrument is set again.
 - A spillover matrix is inherited only if all specimens of that protocol and instrument were given
   the same one.
@@ -18,47 +20,36 @@ What the user gave always holds. The rest is chosen as follows:
   `lookup` makes them, since it stores nothing.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
+from cytoarchive.formats.keywords import acquisition
 from cytoarchive.methods.cytometry import transforms
 from cytoarchive.methods.cytometry.markers import Naming, Rules, name_channels
-from cytoarchive.methods.cytometry.transforms import Transform
-from cytoarchive.methods.fine.sketch import MIN_EVENTS
-from cytoarchive.methods.numerics.kmeans import LIMIT
+from cytoarchive.methods.cytometry.shape import Form, Shape
+from cytoarchive.preprocess.form import judge, likeliest_form, stain_size, stated_form
 from cytoarchive.preprocess.options import GivenOptions, SampleOptions
-from cytoarchive.preprocess.panels import (
-    ValueSizes,
-    describe_transform,
-    is_related_panel,
-    is_same_panel,
-    shared_markers,
-)
+from cytoarchive.preprocess.panels import is_related_panel, is_same_panel, shared_markers
 from cytoarchive.preprocess.raw import RawSample
-from cytoarchive.preprocess.sample import OVERSHOOT, choose_transform, looks_transformed
-from cytoarchive.store.indexes import ALL, load_indexes
-from cytoarchive.store.sample_options import index_usage, options_by_protocol
-from cytoarchive.store.sql import Db, literal
+from cytoarchive.preprocess.sample import preprocess
+from cytoarchive.preprocess.settle import OVERSHOOT, is_near, settle
+from cytoarchive.store.sample_options import PanelTransform, options_by_protocol, raw_panels
+from cytoarchive.store.scales import PanelEvidence, ScaleEvidence, load_evidence
+from cytoarchive.store.sql import Db
 
-
-@dataclass(frozen=True)
-class PanelScale:
-    """The scale of the archived samples that have one panel and one transform."""
-
-    markers: tuple[str, ...]
-    transform: Transform
-    usual_range: float | None
-    sizes: ValueSizes
-    n_samples: int
+QUESTION = (
+    "are its values raw, or were they transformed already? Their distribution does not show which. "
+    "Give --transform arcsinh if they are raw, or --transform none if they are transformed"
+)
 
 
 @dataclass(frozen=True)
 class ArchiveDefaults:
     """What an archive's samples imply for new files. The default is that of an empty archive."""
 
-    panels: Sequence[PanelScale] = ()
+    evidence: Sequence[PanelEvidence] = ()
+    raw_panels: Sequence[PanelTransform] = ()
     protocols: Mapping[str, SampleOptions] = field(default_factory=dict)  # what each passes on
 
 
@@ -66,28 +57,13 @@ class ArchiveDefaults:
 class ChosenOptions:
     options: SampleOptions
     notes: list[str]  # what was inherited or guessed, for the user
-    mismatch: str | None = None  # why the values cannot be compared with the archived ones
+    mismatch: str | None = None  # why the file cannot be read without another option
 
 
 def load_defaults(db: Db) -> ArchiveDefaults:
     """Read what `choose_options` needs from the catalog."""
-    usage = index_usage(db)
-    panels = [
-        PanelScale(
-            markers=scope.markers,
-            transform=scope.transform,  # type: ignore[arg-type]
-            usual_range=usage[scope.id].usual_range,
-            sizes=ValueSizes.of_index(index),
-            n_samples=usage[scope.id].n_samples,
-        )
-        for scope, index in load_indexes(db, f"population = {literal(ALL)}").items()
-        if scope.id in usage
-    ]
-    protocols = {
-        protocol: _inheritable([SampleOptions.from_json(text) for text in texts])
-        for protocol, texts in options_by_protocol(db, SampleOptions().to_json()).items()
-    }
-    return ArchiveDefaults(panels, protocols)
+    protocols = {name: _inheritable(counts) for name, counts in options_by_protocol(db).items()}
+    return ArchiveDefaults(list(load_evidence(db).values()), raw_panels(db), protocols)
 
 
 def choose_options(
@@ -100,98 +76,103 @@ def choose_options(
 ) -> ChosenOptions:
     """Return the options for a file that is not in the archive. This reads and changes nothing.
 
-    `add` calls it for each new sample, leaves `guess` off, derives and stores the sample with
-    `options`, and adds `notes` to the sample's notes. `given` must hold only what the user really
-    gave: `GivenOptions(**choices(...))`. If there is a `mismatch`, `options` describe the file by
-    itself; `add` keeps it and shows the mismatch as a note, and `lookup` refuses it.
+    `given` must hold only what the user really gave. If the result has a `mismatch`, the caller
+    refuses the file with it. `guess` is for `lookup`: it lets a file follow other panels.
     """
     inherited = defaults.protocols.get(raw.protocol, SampleOptions())
     if not guess:
         inherited = replace(inherited, markers={})
     naming = name_channels(raw.channels, rules, given.applied_to(inherited).markers)
-    if inherited.range and not _fits_range(raw, naming, inherited.range):
+    archived = _evidence_to_follow(list(naming.compared), defaults.evidence, guess)
+
+    form = stated_form(raw, given.applied_to(SampleOptions()))
+    if form is None:
+        shape = judge(raw, naming)
+        form = _archived_form(raw, naming, shape, archived)
+        if form is None and shape == "unclear":
+            return ChosenOptions(given.applied_to(SampleOptions()), [], QUESTION)
+        if form and (form != likeliest_form(shape) or shape == "unclear"):
+            inherited = replace(inherited, transform="arcsinh" if form == "raw" else "none")
+        form = form or likeliest_form(shape)
+    if form == "transformed":  # A matrix or a range for raw values must not be applied to these.
+        inherited = SampleOptions(inherited.transform, markers=inherited.markers)
+    elif inherited.range and not _fits_range(raw, naming, inherited.range):
         inherited = replace(inherited, range=None)
+
     options = given.applied_to(inherited)
-    transform = choose_transform(raw, naming, options)
-    markers = list(naming.compared)
-
-    mismatches = []
-    for panel in _related_panels(markers, defaults.panels):
-        same_panel = is_same_panel(markers, panel.markers)
-        if panel.transform == "none" and not (same_panel or guess):
-            continue
-        adapted = _adapt_transform(options, transform, panel, given)
-        if mismatch := _mismatch(raw, naming, adapted, panel):
-            if same_panel or guess:
-                mismatches.append(mismatch)
-            continue
-        if same_panel or guess:
-            adapted = _adapt_range(raw, naming, adapted, panel)
-        notes = _inheritance_notes(inherited, given)
-        if not same_panel:
-            notes += _guess_notes(options, adapted)
-        return ChosenOptions(adapted, notes)
-
-    if mismatches and transform == "none":  # A matrix for raw values must not be applied to these.
-        inherited = SampleOptions(markers=inherited.markers)
-    notes = _inheritance_notes(inherited, given)
-    return ChosenOptions(given.applied_to(inherited), notes, next(iter(mismatches), None))
+    if given.transform in (None, "auto"):
+        follows_logicle = form == "raw" and _follows_logicle(naming, defaults.raw_panels)
+        options = replace(options, transform="logicle" if follows_logicle else inherited.transform)
+    options = _settled(raw, replace(options, form=form), rules, archived)
+    return ChosenOptions(options, _inheritance_notes(inherited, given))
 
 
-def _inheritable(archived: list[SampleOptions]) -> SampleOptions:
-    """Return what a new file may inherit from a protocol's options, given most common first."""
-    usual = archived[0]
-    same_matrix = all(options.spillover == usual.spillover for options in archived)
+def _inheritable(counts: Mapping[str, int]) -> SampleOptions:
+    """Return what a new file may inherit, given the count of each set of a protocol's options."""
+    archived = [SampleOptions.from_json(text) for text in counts]
+    ranges = Counter[float | None]()
+    for options, n_samples in zip(archived, counts.values(), strict=True):
+        ranges[None if options.transform == "none" else options.range] += n_samples
+    first = archived[0]
+    same_matrix = all(options.spillover == first.spillover for options in archived)
     # Files without marker names have one protocol, whatever they were stained with.
-    same_markers = all(options.markers == usual.markers for options in archived)
+    same_markers = all(options.markers == first.markers for options in archived)
     return SampleOptions(
-        spillover=usual.spillover if same_matrix else "file",
-        range=usual.range,
-        markers=usual.markers if same_markers else {},
+        spillover=first.spillover if same_matrix else "file",
+        range=max(ranges, key=lambda top: (ranges[top], top or 0)),
+        markers=first.markers if same_markers else {},
     )
 
 
-def _related_panels(markers: list[str], panels: Sequence[PanelScale]) -> list[PanelScale]:
-    """Return the panels to follow, best first: the same panel, most markers shared, largest."""
-
-    def rank(panel: PanelScale) -> tuple[bool, int, int]:
-        n_shared = len(shared_markers(markers, panel.markers))
-        return is_same_panel(markers, panel.markers), n_shared, panel.n_samples
-
-    related = (panel for panel in panels if is_related_panel(markers, panel.markers))
-    return sorted(related, key=rank, reverse=True)
-
-
-def _adapt_transform(
-    options: SampleOptions, transform: Transform, panel: PanelScale, given: GivenOptions
-) -> SampleOptions:
-    """Give the panel's transform to a file whose `transform` by itself is only the default."""
-    if given.transform not in (None, "auto") or transform == panel.transform:
-        return options
-    if panel.transform == "none" and given.range is None:
-        return replace(options, transform="none")
-    if panel.transform == "logicle" and transform == "arcsinh":
-        return replace(options, transform="logicle")
-    return options
+def _evidence_to_follow(
+    markers: list[str], panels: Sequence[PanelEvidence], guess: bool
+) -> PanelEvidence:
+    """Return the evidence of the file's panel or, as a guess, that of the most similar one."""
+    is_usable = is_related_panel if guess else is_same_panel
+    return max(
+        (panel for panel in panels if is_usable(markers, panel.markers)),
+        key=lambda panel: _similarity(markers, panel.markers, panel.samples.total()),
+        default=PanelEvidence(tuple(markers), Counter(), set()),
+    )
 
 
-def _adapt_range(
-    raw: RawSample, naming: Naming, options: SampleOptions, panel: PanelScale
-) -> SampleOptions:
-    """Give the panel's range to a table of raw values, which states none."""
-    if options.range or "$P1R" in raw.data_set.keywords:
-        return options
-    if panel.transform not in ("arcsinh", "logicle") or not panel.usual_range:
-        return options
-    if not _fits_range(raw, naming, panel.usual_range):
-        return options
-    return replace(options, range=panel.usual_range)
+def _similarity(markers: list[str], other: Sequence[str], n_samples: int) -> tuple[bool, int, int]:
+    """Rank a panel to follow: the same panel, then the most markers shared, then the largest."""
+    return is_same_panel(markers, other), len(shared_markers(markers, other)), n_samples
+
+
+def _archived_form(
+    raw: RawSample, naming: Naming, shape: Shape, archived: PanelEvidence
+) -> Form | None:
+    """Return the form of the archived files that are like this one, if they all have one form.
+
+    Unless the shape is unclear, only a form that the user stated can overrule it.
+    """
+    size, instrument = stain_size(raw, naming), acquisition(raw.data_set.keywords).instrument
+    alike = [one for one in archived.samples if one.instrument == instrument]
+    if shape != "unclear":
+        alike = [one for one in alike if one.shape == shape]
+        if not all(one.is_form_stated for one in alike):
+            return None
+    if shape in ("unclear", "raw", "probably raw"):  # Raw values can be of any size.
+        alike = [one for one in alike if one.form == "raw" or is_near(size, one.size or size)]
+    else:
+        alike = [one for one in alike if is_near(size, one.size)]
+    forms = {one.form for one in alike}
+    return forms.pop() if len(forms) == 1 else None
+
+
+def _follows_logicle(naming: Naming, panels: Sequence[PanelTransform]) -> bool:
+    markers = list(naming.compared)
+    related = [panel for panel in panels if is_related_panel(markers, panel.markers)]
+    if not related:
+        return False
+    best = max(related, key=lambda panel: _similarity(markers, panel.markers, panel.n_samples))
+    return best.transform == "logicle"
 
 
 def _fits_range(raw: RawSample, naming: Naming, top: float) -> bool:
-    """Tell whether the values can be raw ones from an instrument with this range."""
-    if looks_transformed(raw, naming, top):
-        return False
+    """Tell whether raw values can be from an instrument with this range."""
     linear = (i for i in naming.compared.values() if not raw.channels[i].decades)
     return all(
         transforms.bulk_maximum(raw.subsample[i, ::16]) / raw.channels[i].gain <= OVERSHOOT * top
@@ -199,45 +180,37 @@ def _fits_range(raw: RawSample, naming: Naming, top: float) -> bool:
     )
 
 
-def _mismatch(
-    raw: RawSample, naming: Naming, options: SampleOptions, panel: PanelScale
-) -> str | None:
-    """Say why the file, read with these options, is not on the panel's scale, if it is not."""
-    transform = choose_transform(raw, naming, options)
-    if transform != panel.transform:
-        return (
-            f"its values are {describe_transform(transform)}, but those of the samples with its "
-            f"markers are {describe_transform(panel.transform)}"
-        )
-    if transform != "none":
-        return None
-    events = raw.subsample[list(naming.compared.values())].T
-    events = events[(np.abs(events) < LIMIT).all(axis=1)]
-    if len(events) < MIN_EVENTS:
-        return None
-    ratio = ValueSizes.of_events(list(naming.compared), events).other_scale_ratio(panel.sizes)
-    if ratio is None:
-        return None
-    return (
-        f"its values are about {ratio:.2g} times those of the samples with its markers, which "
-        "were transformed before they were added; transform it in the same way"
-    )
+def _settled(
+    raw: RawSample, options: SampleOptions, rules: Rules, archived: PanelEvidence
+) -> SampleOptions:
+    """Give the file the form and the top that it would have among the archived samples."""
+    if not archived.samples:
+        return options
+    evidence = preprocess(raw, options, rules).evidence
+    settled = settle(archived.samples + Counter([evidence]))
+    result = settled[evidence]
+    # If the file would move archived samples to another top, it takes theirs, so that it can be
+    # compared with them now. Once it is stored, they all move together.
+    tops = [
+        top
+        for other, top in archived.tops
+        if top and settled[other] == result and _can_share_top(evidence, other, top)
+    ]
+    return replace(options, form=result.form, assumed_top=max(tops, default=result.top))
+
+
+def _can_share_top(new: ScaleEvidence, archived: ScaleEvidence, top: float) -> bool:
+    if archived.form == "transformed":
+        return True
+    return new.instrument == archived.instrument and (new.reach or 0) <= OVERSHOOT * top
 
 
 def _inheritance_notes(inherited: SampleOptions, given: GivenOptions) -> list[str]:
     names = [
         name
-        for name, default in vars(SampleOptions()).items()
-        if getattr(inherited, name) != default and getattr(given, name) is None
+        for name, value in vars(given).items()
+        if value is None and getattr(inherited, name) != getattr(SampleOptions(), name)
     ]
     if not names:
         return []
     return [f"it is given the {' and '.join(names)} set for archived files like it"]
-
-
-def _guess_notes(options: SampleOptions, adapted: SampleOptions) -> list[str]:
-    if adapted.transform == "none" and options.transform != "none":
-        return ["its values are taken to be transformed already, like those of a related panel"]
-    if adapted.range != options.range:
-        return [f"its range is taken to be {adapted.range:,.0f}, like that of a related panel"]
-    return []

@@ -13,6 +13,7 @@ from cytoarchive.methods.cytometry.compensation import Spillover
 from cytoarchive.methods.cytometry.detectors import fold
 from cytoarchive.methods.cytometry.markers import RESERVED, canonical
 from cytoarchive.methods.cytometry.quality import Role
+from cytoarchive.methods.cytometry.shape import Form
 
 TransformChoice = Literal["auto", "arcsinh", "logicle", "none"]
 
@@ -24,9 +25,21 @@ class SampleOptions:
     range: float | None = None  # the top of the linear values, in place of the file's
     role: Role | None = None  # None: found from the tube's name and events
     markers: dict[str, str] = field(default_factory=dict)  # these overrule the archive's rules
+    # The archive settles these two where the user and the file leave them open. They are kept, so
+    # that a sample is not put on another scale when it is built again. None: judge by the file.
+    form: Form | None = None
+    assumed_top: float | None = None  # of the instrument's range, or of the transformed values
+
+    def without_settled(self) -> "SampleOptions":
+        """Return a copy with only what a user can give."""
+        return replace(self, form=None, assumed_top=None)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), sort_keys=True)
+        fields = asdict(self)
+        for name in ("form", "assumed_top"):
+            if fields[name] is None:
+                del fields[name]
+        return json.dumps(fields, sort_keys=True)
 
     @classmethod
     def from_json(cls, text: str) -> "SampleOptions":
@@ -50,6 +63,8 @@ class GivenOptions:
 
     def applied_to(self, options: SampleOptions) -> SampleOptions:
         given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.transform or self.range:
+            options = options.without_settled()
         return replace(options, **given)
 
 

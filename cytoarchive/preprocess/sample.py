@@ -10,21 +10,35 @@ from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, listed
 from cytoarchive.formats import spillover
-from cytoarchive.formats.keywords import STATE
-from cytoarchive.methods.classif1.features import POSITIVE_FROM, final_top, quadrant_statistics
+from cytoarchive.formats.keywords import STATE, acquisition
+from cytoarchive.methods.classif1.features import POSITIVE_FROM, quadrant_statistics
 from cytoarchive.methods.cytometry import transforms
 from cytoarchive.methods.cytometry.channels import Channel, linearise
 from cytoarchive.methods.cytometry.compensation import Compensation, Spillover, compensation
 from cytoarchive.methods.cytometry.markers import SCATTER, Naming, Rules, name_channels
+from cytoarchive.methods.cytometry.shape import Form
 from cytoarchive.methods.cytometry.transforms import Scale, Transform
 from cytoarchive.methods.fine.sketch import MIN_EVENTS, Sketch, sketch
+from cytoarchive.preprocess.form import (
+    judge,
+    likeliest_form,
+    stain_positions,
+    stain_size,
+    stated_form,
+)
 from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.preprocess.raw import RawSample
+from cytoarchive.preprocess.settle import OVERSHOOT
+from cytoarchive.store.scales import ScaleEvidence
+
+# Raise this with any change that gives a file other channel names, values or scales. Samples are
+# then built again as a whole, so that no gate is computed on other events than the stored ones.
+VERSION = 1
 
 BY_DETECTOR = "no marker is named, so channels are matched by detector; `markers` can name them"
-FINAL = "the values look transformed already, and are kept as they are (transform: none)"
+TRANSFORMED = "the values look transformed already, and are kept as they are (transform: none)"
+FARTHEST_TOP = 8  # A top that is given for transformed values is within this ratio of their size.
 SUPPLY_MATRIX = "`correct --spillover` or `lookup --spillover` can supply one"
-OVERSHOOT = 4  # If values exceed a range by more than this ratio, the range is wrong.
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,23 @@ class PreprocessedSample:
     scales: list[Scale]
     subsample: NDArray  # compensated and linear, as channels by events
     notes: list[str]
+    evidence: ScaleEvidence
+    top: float | None  # of the transformed values, or the range that is assumed for raw ones
+
+    @property
+    def transformed_top(self) -> float | None:
+        return self.top if self.transform == "none" else None
+
+    @property
+    def scale(self) -> str:
+        return transforms.scale_name(self.transform, self.top)
+
+    @property
+    def has_doubtful_scale(self) -> bool:
+        """Tell whether the values are read in one form although they clearly have the other."""
+        if any(channel.decades for channel in self.raw.channels):  # These can be read in either.
+            return False
+        return {self.evidence.shape, self.evidence.form} == {"raw", "transformed"}
 
     @property
     def markers(self) -> list[str]:
@@ -67,17 +98,17 @@ class PreprocessedSample:
         stains = [marker for marker in at if marker not in SCATTER]
         if not stains or linear.shape[1] < MIN_EVENTS:
             return {}
-        final = self.transform == "none"
         levels = {
-            m: linear[i] * np.float32(1 if final else 100 / self.scales[i].top)
+            m: linear[i] * np.float32(1 if self.transformed_top else 100 / self.scales[i].top)
             for m, i in at.items()
         }
         stain_levels = np.array([levels.pop(marker) for marker in stains])
-        top = final_top(stain_levels) if final else 100
-        cut = top * (POSITIVE_FROM if final else transforms.share_of_range(POSITIVE_FROM))
-        found = quadrant_statistics(stains, stain_levels, stain_levels > cut, levels)
+        top = self.transformed_top or 100
+        share = POSITIVE_FROM if self.transformed_top else transforms.share_of_range(POSITIVE_FROM)
+        found = quadrant_statistics(stains, stain_levels, stain_levels > top * share, levels)
         # The suffix also keeps these apart from a sheet's column such as `CD19+ %`.
-        scale = f"scale {top}" if final else "mass" if self.transform == "mass" else "events"
+        suffixes = {"none": f"scale {top:.10g}", "mass": "mass"}
+        scale = suffixes.get(self.transform, "events")
         return {f"{name} ({scale})": value for name, value in found.items()}
 
     @cached_property
@@ -100,43 +131,68 @@ def preprocess(raw: RawSample, options: SampleOptions, rules: Rules) -> Preproce
         spare = [n.column for n in naming.names if n.kind == "fluorescence" and not n.compared_as]
         if spare:
             notes.append(f"these have no marker, and are not compared: {listed(spare)}")
-    transform = choose_transform(raw, naming, options)
-    if transform == "none":
-        if options.transform != "none" and STATE not in raw.data_set.keywords:
-            notes.append(FINAL)
+    shape, stated = judge(raw, naming), stated_form(raw, options)
+    form = stated or options.form or likeliest_form(shape)
+    transform = _transform(form, naming, options)
+    if form == "transformed":
+        if not stated:
+            notes.append(TRANSFORMED)
         channels = [replace(channel, decades=0, gain=1) for channel in channels]
     compensated = _compensation(raw, naming, options, transform, notes)
     linear = _linear(raw.subsample, channels, compensated)
-    if STATE in raw.data_set.keywords and transform != "none" and not options.range:
-        tops = [channel.top or 1 for channel in channels]  # This archive's exports state them.
-    else:
-        tops = _tops(channels, naming, linear, options, transform, notes)
-    pairs = zip(naming.names, tops, strict=True)
-    scales = [transforms.scale_for(name.kind, top, transform) for name, top in pairs]
-    return PreprocessedSample(raw, channels, naming, transform, compensated, scales, linear, notes)
+
+    ranges = _stated_ranges(raw, channels, linear, options, transform)
+    stains, unstated = (
+        stain_positions(naming),
+        [i for i in naming.compared.values() if not ranges[i]],
+    )
+    size = stain_size(raw, naming)
+    stated_top, reach, top = options.range, None, None
+    if form == "transformed":
+        if stated_top and not stated_top / FARTHEST_TOP <= size <= stated_top * FARTHEST_TOP:
+            stated_top = None  # It is the instrument's range, which says nothing about these.
+        top = stated_top or options.assumed_top or transforms.transformed_top(size)
+    elif unstated:
+        reach = float(f"{max(map(transforms.bulk_maximum, linear[unstated])):.2g}")
+        top = options.assumed_top or transforms.assumed_range(reach)
+        notes.append(f"the instrument's range is not stated; {top:,.0f} is assumed")
+    if transform in ("arcsinh", "logicle") and not unstated:
+        stated_top = max((ranges[i] or 0 for i in stains), default=None)
+    evidence = ScaleEvidence(
+        instrument=acquisition(raw.data_set.keywords).instrument,
+        form=form,
+        is_form_stated=stated is not None,
+        shape=shape,
+        size=size,
+        reach=reach,
+        stated_top=stated_top,
+    )
+    scales = [
+        transforms.scale_for(
+            name.kind, stated_range or top or transforms.USUAL_RANGES[0], transform
+        )
+        for name, stated_range in zip(naming.names, ranges, strict=True)
+    ]
+    return PreprocessedSample(
+        raw=raw,
+        channels=channels,
+        naming=naming,
+        transform=transform,
+        compensation=compensated,
+        scales=scales,
+        subsample=linear,
+        notes=notes,
+        evidence=evidence,
+        top=top,
+    )
 
 
-def choose_transform(raw: RawSample, naming: Naming, options: SampleOptions) -> Transform:
-    """Return the transform that the options ask for, or else the one that the values need."""
-    if options.transform == "none" or raw.data_set.keywords.get(STATE) == "final":
+def _transform(form: Form, naming: Naming, options: SampleOptions) -> Transform:
+    if form == "transformed":
         return "none"
-    if options.transform == "auto" and options.range is None and looks_transformed(raw, naming):
-        return "none"
-    if any(naming.names[i].kind == "mass" for i in _stains(naming)):
+    if any(naming.names[i].kind == "mass" for i in stain_positions(naming)):
         return "mass"
     return "logicle" if options.transform == "logicle" else "arcsinh"
-
-
-def looks_transformed(raw: RawSample, naming: Naming, top: float | None = None) -> bool:
-    """Tell whether the stored values have been transformed. `top` replaces the file's range."""
-    if STATE in raw.data_set.keywords:
-        return False
-    stains = _stains(naming)
-    channels = [raw.channels[i] for i in stains]
-    if any(channel.decades for channel in channels):
-        return False
-    top = top or max((channel.range for channel in channels if channel.range), default=None)
-    return transforms.looks_final(raw.subsample[stains], top)
 
 
 def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation) -> NDArray:
@@ -144,11 +200,6 @@ def _linear(stored: NDArray, channels: list[Channel], compensated: Compensation)
         linear = linearise(stored, channels)
         compensated.apply(linear)
     return linear
-
-
-def _stains(naming: Naming) -> list[int]:
-    """Return the positions of the panel's channels that are not scatter."""
-    return [i for i in naming.compared.values() if naming.names[i].kind != "scatter"]
 
 
 def _compensation(
@@ -160,7 +211,7 @@ def _compensation(
             notes.append("the values are compensated already, so the given matrix is not applied")
         return Compensation("already")
     if isinstance(options.spillover, Spillover):
-        if fault := _uncovered(options.spillover, channels, _stains(naming)):
+        if fault := _uncovered(options.spillover, channels, stain_positions(naming)):
             raise InputError(fault)
         return compensation(options.spillover, channels, "supplied")
     if options.spillover == "none":
@@ -173,11 +224,13 @@ def _compensation(
         return Compensation("not needed")
     if raw.data_set.version is None and STATE not in keywords:  # tables are mostly compensated
         return Compensation("unknown")
-    needed = transform != "mass" and len(_stains(naming)) > 1
+    needed = transform != "mass" and len(stain_positions(naming)) > 1
     try:
         if matrix := spillover.spillover_in(keywords, channels):
             applied = compensation(matrix, channels, "from file")
-            if applied.positions and (fault := _uncovered(matrix, channels, _stains(naming))):
+            if applied.positions and (
+                fault := _uncovered(matrix, channels, stain_positions(naming))
+            ):
                 notes.append(f"{fault}, left uncompensated")
             return applied
     except InputError as error:
@@ -202,26 +255,21 @@ def _uncovered(matrix: Spillover, channels: list[Channel], stains: list[int]) ->
     return None
 
 
-def _tops(
+def _stated_ranges(
+    raw: RawSample,
     channels: list[Channel],
-    naming: Naming,
     linear: NDArray,
     options: SampleOptions,
     transform: Transform,
-    notes: list[str],
-) -> list[float]:
-    """Return the top of each channel's range: the user's, the file's if credible, or a guess."""
-    if transform in ("none", "mass"):
+) -> list[float | None]:
+    """Return the top of each channel's range: the user's, or the file's if it is credible."""
+    if transform in ("none", "mass"):  # These need no range.
         return [1] * len(channels)
     if options.range:
         return [options.range] * len(channels)
-    compared = list(naming.compared.values())
-    stated = [_stated_top(channel, row) for channel, row in zip(channels, linear, strict=True)]
-    unknown = [i for i in compared if stated[i] is None]
-    assumed = transforms.assumed_range(linear[unknown])
-    if unknown:
-        notes.append(f"the instrument's range is not stated; {assumed:,} is assumed (see --range)")
-    return [top or assumed for top in stated]
+    if STATE in raw.data_set.keywords:  # An archive's exports state the ranges that it used.
+        return [channel.top or 1 for channel in channels]
+    return [_stated_top(channel, row) for channel, row in zip(channels, linear, strict=True)]
 
 
 def _stated_top(channel: Channel, linear: NDArray) -> float | None:

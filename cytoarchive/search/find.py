@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from cytoarchive.errors import InputError, listed
+from cytoarchive.methods.cytometry.detectors import parse_detector
 from cytoarchive.methods.cytometry.phenotype import Term, parse_phenotype
-from cytoarchive.methods.cytometry.transforms import Scale
+from cytoarchive.methods.cytometry.transforms import Scale, holds_on
+from cytoarchive.preprocess.numbers import other_scale_reason, scale_of_numbers
 from cytoarchive.results import Found, Hit
+from cytoarchive.search.doubts import scale_warnings
 from cytoarchive.search.notes import counted
 from cytoarchive.search.samples import (
     IndexedPanel,
@@ -14,7 +19,12 @@ from cytoarchive.search.samples import (
     load_samples,
     retry_after_change,
 )
-from cytoarchive.search.thresholds import TypedThresholds, parse_thresholds, thresholds
+from cytoarchive.search.thresholds import (
+    ParsedThresholds,
+    TypedThresholds,
+    parse_thresholds,
+    thresholds,
+)
 from cytoarchive.store.phenotypes import (
     Conditions,
     EventColumn,
@@ -27,7 +37,7 @@ from cytoarchive.store.phenotypes import (
 from cytoarchive.store.populations import counted_populations
 from cytoarchive.store.sql import literal, quoted
 from cytoarchive.store.store import Store
-from cytoarchive.store.thresholds import UserThresholds
+from cytoarchive.store.thresholds import ThresholdKey, UserThresholds
 
 ALL_EVENTS = "all events"
 
@@ -55,18 +65,33 @@ def find(store: Store, phenotype: Phenotype) -> Found:
     of = parse_phenotype(phenotype.of, markers + channels, populations) if phenotype.of else []
     names = frozenset(term.name.lower() for term in terms + of)
     named = samples.cached(("columns", names), lambda: _read_columns(store, names))
-    writer = _ConditionWriter(samples, terms, of, _thresholds_in_force(samples, phenotype, markers))
     selected = samples.where(store, phenotype.where)
     if phenotype.case_id is not None:
         selected &= samples.cases.equal_to(phenotype.case_id)
+    panels = [panel for panel in samples.panels if selected[panel.rows].any()]
+    typed = parse_thresholds(phenotype.thresholds or {}, markers)
+    numbers = _numbers(terms + of, typed)
+    made_for = scale_of_numbers(numbers, (panel.index for panel in panels))
+    in_force = _thresholds_in_force(samples.user_thresholds, typed, made_for)
+    writer = _ConditionWriter(samples, terms, of, in_force)
 
     conditions: dict[int, Conditions] = {}
     missing_names: dict[int, list[str]] = {}
-    for panel in samples.panels:
+    reasons: dict[int, str] = {}  # for the samples that have the markers, but on another scale
+    for panel in panels:
+        other_scale = None
+        if not holds_on(made_for, panel.scale) and any(numbers.values()):
+            other_scale = other_scale_reason("the numbers are", made_for, panel.scale)
         for row in panel.rows[selected[panel.rows]].tolist():
             columns = named.columns.get(samples.keys[row], {})
-            if missing := [term.name for term in terms + of if term.name.lower() not in columns]:
+            missing = [term.name for term in terms + of if term.name.lower() not in columns]
+            withheld = named.withheld.get(samples.keys[row], {})
+            if missing and all(name.lower() in withheld for name in missing):
+                reasons[row] = withheld[missing[0].lower()]
+            elif missing:
                 missing_names[row] = missing
+            elif other_scale:
+                reasons[row] = other_scale
             else:
                 conditions[row] = writer.conditions(panel, columns)
     files = {row: named.events_files[samples.keys[row]] for row in conditions}
@@ -81,18 +106,23 @@ def find(store: Store, phenotype: Phenotype) -> Found:
         hit = _hit(samples, row, phenotype, count=count, total=total, gate=pair.phenotype)
         # With a minimum of 0, a sample without such events is listed too, with its status `below`.
         (hits if hit.status == "found" or not phenotype.min_percent else below).append(hit)
-    not_measured = [_hit(samples, row, phenotype) for row in missing_names]
-    for group in (hits, below, not_measured):
+    lacking = [
+        _hit(samples, row, phenotype, reason=f"it lacks {listed(missing)}")
+        for row, missing in missing_names.items()
+    ]
+    off_scale = [_hit(samples, row, phenotype, reason=reason) for row, reason in reasons.items()]
+    not_measured = lacking + off_scale
+    for group in (hits, below, lacking, off_scale, not_measured):
         group.sort(key=lambda hit: (-(hit.percent or 0), hit.sample_id))
 
-    warnings = []
-    if not_measured:
-        warnings.append(_not_measured_note(not_measured, hits + below, missing_names))
+    warnings = _other_scale_notes(off_scale)
+    if lacking:
+        warnings.append(_lacking_note(lacking, hits + below + off_scale, missing_names))
+    warnings += scale_warnings(store, samples, np.array(list(conditions), int))
     if writer.guessed_markers:
         warnings.append(
-            f"{listed(sorted(writer.guessed_markers))}: no valley in the histogram separates "
-            "negative from positive, so the threshold is a guess; check it on a plot, and set it "
-            "with `thresholds`"
+            f"{listed(sorted(writer.guessed_markers))}: no valley in the histogram marks the "
+            "threshold, so it is a guess; check it on a plot, and set it with `thresholds`"
         )
     return Found(hits, below, not_measured, warnings)
 
@@ -131,7 +161,7 @@ class _ConditionWriter:
                 )
             scale = Scale(column.scale, column.top or 1)  # type: ignore[arg-type]
             found = thresholds(self.samples, panel, column.marker, scale, self.user_thresholds)
-            if found.levels.guessed:
+            if found.levels.is_guess(term.level):
                 self.guessed_markers.add(column.marker)
             bounds = found.levels.bounds(term.level, column.marker)
         return " AND ".join(f"{name} {sign} {value!r}" for sign, value in bounds)
@@ -147,16 +177,29 @@ def _read_columns(store: Store, names: frozenset[str]) -> NamedColumns:
         return named_columns(db, names)
 
 
+def _numbers(terms: list[Term], typed: ParsedThresholds) -> dict[str, list[float]]:
+    """Return each name's numbers: its bounds, and the thresholds that this search gives it."""
+    numbers: dict[str, list[float]] = {}
+    for term in terms:
+        values = numbers.setdefault(term.name, [])
+        if parse_detector(term.name).kind not in ("time", "bookkeeping"):
+            values += [value for _, value in term.bounds]
+        if term.level:
+            given = (value for (marker, _), value in typed.items() if marker == term.name)
+            values += [value for value in given if value is not None]
+    return numbers
+
+
 def _thresholds_in_force(
-    samples: IndexedSamples, phenotype: Phenotype, markers: list[str]
+    stored: UserThresholds, typed: ParsedThresholds, made_for: str
 ) -> UserThresholds:
     """Return the stored thresholds, with those of this search replacing them in every panel."""
-    in_force = samples.user_thresholds
-    for (marker, level), value in parse_thresholds(phenotype.thresholds or {}, markers).items():
+    in_force = stored
+    for (marker, level), value in typed.items():
         replaced = marker.lower(), level
-        in_force = {key: stored for key, stored in in_force.items() if key[:2] != replaced}
+        in_force = {key: old for key, old in in_force.items() if key[:2] != replaced}
         if value is not None:
-            in_force[marker.lower(), level, None] = value
+            in_force[ThresholdKey(marker.lower(), level, None, made_for)] = value
     return in_force
 
 
@@ -168,6 +211,7 @@ def _hit(
     count: int | None = None,
     total: int | None = None,
     gate: str | None = None,
+    reason: str | None = None,
 ) -> Hit:
     percent, status = None, "not measured"
     if count is not None and total is not None:
@@ -183,10 +227,18 @@ def _hit(
         denominator_count=total,
         status=status,
         gate=gate,
+        reason=reason,
     )
 
 
-def _not_measured_note(
+def _other_scale_notes(hits: list[Hit]) -> list[str]:
+    ids_by_reason: dict[str | None, list[str]] = {}
+    for hit in hits:
+        ids_by_reason.setdefault(hit.reason, []).append(hit.sample_id)
+    return [f"not measured in {listed(ids)}: {reason}" for reason, ids in ids_by_reason.items()]
+
+
+def _lacking_note(
     not_measured: list[Hit], measured: list[Hit], missing_names: dict[int, list[str]]
 ) -> str:
     names = listed(dict.fromkeys(name for missing in missing_names.values() for name in missing))

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from numpy.typing import NDArray
 
 from cytoarchive.errors import listed
+from cytoarchive.methods.cytometry.transforms import describe_scale
 from cytoarchive.preprocess.panels import (
-    ValueSizes,
     count_stains,
-    describe_transform,
     is_related_panel,
-    is_same_panel,
     shared_markers,
     stains_of,
 )
@@ -56,7 +54,11 @@ def match_panels(
         if not is_related_panel(tube.markers, panel.markers):
             names = listed(stains_of(tube.markers), 12)
             skip(panel, "missing markers", f"they have none of the searched stains ({names})")
-        elif reason := _scale_difference(tube, panel):
+        elif panel.scale != tube.scale:
+            reason = (
+                f"their values are {describe_scale(panel.scale)}, and the searched values are "
+                f"{describe_scale(tube.scale)}"
+            )
             skip(panel, "other scale", reason)
         else:
             usable.append(panel)
@@ -79,19 +81,3 @@ def match_panels(
     marker_sets = [MarkerSet(markers, panels) for markers, panels in panels_by_markers.items()]
     marker_sets.sort(key=lambda each: (count_stains(each.markers), len(each.markers)), reverse=True)
     return marker_sets, skipped
-
-
-def _scale_difference(tube: SearchedTube, panel: IndexedPanel) -> str | None:
-    """Say how a panel's values are on another scale than the tube's, if they are."""
-    if panel.transform != tube.transform:
-        return (
-            f"their values are {describe_transform(panel.transform)}, and the searched values are "
-            f"{describe_transform(tube.transform)}"
-        )
-    # A file's scale was checked against its own panel when the file was read.
-    if tube.transform != "none" or is_same_panel(tube.markers, panel.markers):
-        return None
-    sizes = ValueSizes.of_sketch(tube.markers, tube.sketch)
-    if sizes.other_scale_ratio(ValueSizes.of_index(panel.index)) is None:
-        return None
-    return "their values were transformed to another scale than the searched values"

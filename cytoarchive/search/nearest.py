@@ -13,6 +13,7 @@ from cytoarchive.methods.fine.voting import VOTERS
 from cytoarchive.results import Diagnosis, Matches, Neighbor, Tube
 from cytoarchive.search import notes
 from cytoarchive.search.distances import TubeDistances
+from cytoarchive.search.doubts import scale_warnings
 from cytoarchive.search.ranking import Ranking, rank
 from cytoarchive.search.reasons import reasons
 from cytoarchive.search.samples import IndexedSamples, load_samples, retry_after_change
@@ -25,7 +26,8 @@ from cytoarchive.store.store import Store
 
 if TYPE_CHECKING:
     from cytoarchive.formats.dataset import DataSet
-    from cytoarchive.search.new_files import FileOptions
+    from cytoarchive.search.doubts import scale_warnings
+from cytoarchive.search.new_files import FileOptions
 
 MIN_PROBABILITY = 0.001  # of a diagnosis that is listed
 MAX_EXPLAINED = 50  # neighbours that get reasons
@@ -121,6 +123,7 @@ def _search(
 
     for distances in ranking.tubes:
         warnings += notes.tube_notes(samples, distances, filtered=options.where is not None)
+    warnings += scale_warnings(store, samples, ranking.rows)
     not_compared = notes.cases_not_compared(ranking, candidates)
     warnings += map(notes.not_compared_note, not_compared)
     n_tubes = len(ranking.compared_tubes)

@@ -11,6 +11,7 @@ from cytoarchive.classify.patterns import classified
 from cytoarchive.errors import InputError, listed, one_of, reading
 from cytoarchive.formats.dataset import DataSet
 from cytoarchive.formats.sources import open_samples
+from cytoarchive.methods.cytometry.transforms import describe_scale
 from cytoarchive.methods.fine.sketch import MIN_EVENTS
 from cytoarchive.preprocess.defaults import (
     ArchiveDefaults,
@@ -19,9 +20,9 @@ from cytoarchive.preprocess.defaults import (
     load_defaults,
 )
 from cytoarchive.preprocess.options import GivenOptions, SampleOptions
-from cytoarchive.preprocess.panels import is_related_panel, stains_of
+from cytoarchive.preprocess.panels import is_related_panel, shared_markers, stains_of
 from cytoarchive.preprocess.raw import RawSample, scan
-from cytoarchive.preprocess.sample import FINAL, PreprocessedSample, preprocess
+from cytoarchive.preprocess.sample import TRANSFORMED, PreprocessedSample, preprocess
 from cytoarchive.result_rows import CallRow, PopulationRow
 from cytoarchive.search.distances import MarkerDistances
 from cytoarchive.search.matching import match_panels
@@ -98,10 +99,11 @@ def read_files(
             _check_markers(samples, sample.markers)
             if chosen.mismatch:
                 raise InputError(chosen.mismatch)
+            _check_scale(samples, sample)
             linear, rows = gated(store, sample, definitions, samples.population, options.gate_file)
             searched = _sketch(tube.name, FileEvents(sample, linear), samples.population)
         batch, batch_notes = _choose_batch(samples, tube, searched, options.batch)
-        notes = chosen.notes + [note for note in sample.notes if note != FINAL]
+        notes = chosen.notes + [note for note in sample.notes if note != TRANSFORMED]
         notes += [f"{row['name']}: {row['warning']}" for row in rows if row["warning"]]
         warnings += [f"{tube.name}: {note}" for note in dict.fromkeys(notes + batch_notes)]
         tubes.append(replace(searched, batch=batch))
@@ -163,6 +165,23 @@ def _check_markers(samples: IndexedSamples, markers: list[str]) -> None:
     )
 
 
+def _check_scale(samples: IndexedSamples, sample: PreprocessedSample) -> None:
+    """Refuse a file that `add` would put on a scale of its own, with nothing to compare it with."""
+    related = [panel for panel in samples.panels if is_related_panel(sample.markers, panel.markers)]
+    if any(panel.scale == sample.scale for panel in related):
+        return
+    nearest = max(related, key=lambda panel: len(shared_markers(sample.markers, panel.markers)))
+    ratio = ""
+    if nearest.index.top and nearest.index.size and sample.evidence.size:
+        times = float(f"{sample.evidence.size / nearest.index.size:.2g}")
+        ratio = f"and about {times:,g} times"
+    raise InputError(
+        f"its values are {describe_scale(sample.scale)}, {ratio or 'unlike'} those of the samples "
+        f"with its markers, which are {describe_scale(nearest.scale)}. If the file is read "
+        "wrongly, give --transform; `verify` checks how the archived samples were read"
+    )
+
+
 def _sketch(name: str, events: FileEvents, population: str) -> SearchedTube:
     sample = events.sample
     sketch = sample.sketch(events.linear)
@@ -172,7 +191,7 @@ def _sketch(name: str, events: FileEvents, population: str) -> SearchedTube:
     return SearchedTube(
         name=name,
         key=sample.raw.key,
-        transform=sample.transform,
+        scale=sample.scale,
         markers=tuple(sample.markers),
         sketch=sketch,
         events=events,

@@ -104,7 +104,7 @@ def _dots(store: Store, tube: SearchedTube, population: str) -> Dots:
 def _place(samples: IndexedSamples, tube: SearchedTube) -> Point:
     """Place a tube on the map of its panel, by its divergences from the landmarks."""
     for panel in samples.panels:
-        if panel.transform == tube.transform and is_same_panel(tube.markers, panel.markers):
+        if panel.scale == tube.scale and is_same_panel(tube.markers, panel.markers):
             break
     else:
         raise InputError(f"{tube.name}: no archived sample has its panel, so it is on no map")

@@ -33,7 +33,13 @@ def gated(
     with tempfile.TemporaryDirectory() as scratch:
         if gate_file:
             definitions = _with_gate_file(definitions, tube, population, gate_file, Path(scratch))
-        populations = Populations(SampleGates(tube, definitions), store.folder.joinpath)
+        available = SampleGates(tube, definitions)
+        populations = Populations(available, store.folder.joinpath)
+    withheld = available.withheld_rows()
+    for row in withheld:
+        row.update(count=None, total=None)
+        if row["population"].lower() == population.lower():
+            raise InputError(f"it has no {population}, since {row['warning']}")
     if population != ALL and population.lower() not in populations.subsample.masks:
         raise InputError(
             f"no gate finds {population} in it; give its own with --gate, "
@@ -42,7 +48,7 @@ def gated(
     drawn = Drawn(tube, [] if population == ALL else [population], SUBSAMPLE)
     for frame in populations.frames():
         drawn.offer(frame, frame.masks)
-    rows = [row for row in populations.rows() if row["source"] != "rule"]
+    rows = [row for row in populations.rows() if row["source"] != "rule"] + withheld
     return tube.subsample if population == ALL else drawn.events(population), rows
 
 

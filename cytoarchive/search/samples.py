@@ -54,7 +54,7 @@ class Categories:
 
 @dataclass(frozen=True, eq=False)
 class IndexedPanel:
-    """The samples that have one panel and one transform, with their index."""
+    """The samples that have one panel and one scale, with their index."""
 
     index: Index
     rows: NDArray  # consecutive
@@ -66,8 +66,8 @@ class IndexedPanel:
         return self.index.scope.markers
 
     @property
-    def transform(self) -> str:
-        return self.index.scope.transform
+    def scale(self) -> str:
+        return self.index.scale
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,22 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, one_of
-from cytoarchive.methods.classif1.features import final_top
 from cytoarchive.methods.cytometry.levels import LEVELS, Levels, levels_of
 from cytoarchive.methods.cytometry.phenotype import marker_named
-from cytoarchive.methods.cytometry.transforms import Scale
+from cytoarchive.methods.cytometry.transforms import Scale, holds_on
 from cytoarchive.methods.fine.batch import draw_events
+from cytoarchive.preprocess.numbers import scale_of_numbers
 from cytoarchive.preprocess.panels import marker_positions
 from cytoarchive.result_rows import ThresholdRow
 from cytoarchive.search.samples import IndexedPanel, IndexedSamples, load_samples
 from cytoarchive.search.spaces import MarkerSpace
+from cytoarchive.store.indexes import ALL, load_indexes
 from cytoarchive.store.store import Store
 from cytoarchive.store.thresholds import (
     UserThresholds,
+    delete_thresholds,
     indexed_markers,
+    insert_threshold,
     marker_scales,
     panel_ids,
-    replace_threshold,
     usual_scales,
 )
 
@@ -34,6 +36,7 @@ N_EVENTS = 16_000
 LEVEL_OF_SUFFIX = {"dim": "dim_to", "bright": "bright_from", "+": "positive_from"}
 
 TypedThresholds = Mapping[str, float | str | None]  # such as {"CD19": 500, "CD45dim": "8000"}
+ParsedThresholds = dict[tuple[str, str], float | None]  # by marker and level
 
 
 @dataclass(frozen=True)
@@ -51,16 +54,24 @@ def thresholds(
     scale: Scale,
     user_thresholds: UserThresholds,
 ) -> Thresholds:
-    """Return the user's thresholds for this panel, else those for all panels, else the data's."""
+    """Return the user's thresholds for this panel, else those for all panels, else the data's.
+
+    A user's threshold counts only if it was made for the panel's scale.
+    """
     given: dict[str, float] = {}
     for panel_id in (None, panel.index.scope.panel_id):
-        for level in LEVELS:
-            if (marker.lower(), level, panel_id) in user_thresholds:
-                given[level] = user_thresholds[marker.lower(), level, panel_id]
+        given |= {
+            key.level: value
+            for key, value in user_thresholds.items()
+            if (key.marker, key.panel_id) == (marker.lower(), panel_id)
+            and holds_on(key.scale, panel.scale)
+        }
     found = _levels_from_data(samples, panel, marker)
     linear = {level: float(f"{scale.linear(getattr(found, level)):.4g}") for level in LEVELS}
     guessed = found.guessed and "positive_from" not in given
-    return Thresholds(Levels(**linear | given, guessed=guessed), tuple(given))
+    dim_guessed = found.dim_guessed and not given.keys() & {"dim_to", "bright_from"}
+    levels = Levels(**linear | given, guessed=guessed, dim_guessed=dim_guessed)
+    return Thresholds(levels, tuple(level for level in LEVELS if level in given))
 
 
 def scaled_levels(store: Store, space: MarkerSpace) -> list[Levels]:
@@ -83,9 +94,7 @@ def scaled_levels(store: Store, space: MarkerSpace) -> list[Levels]:
     return samples.cached(("scaled levels", space), compute)
 
 
-def parse_thresholds(
-    typed: TypedThresholds, markers: list[str]
-) -> dict[tuple[str, str], float | None]:
+def parse_thresholds(typed: TypedThresholds, markers: list[str]) -> ParsedThresholds:
     """Return each typed value by its marker and level. None means: use the data's threshold."""
     parsed = {}
     for name, value in typed.items():
@@ -102,13 +111,23 @@ def parse_thresholds(
 def set_thresholds(store: Store, typed: TypedThresholds, panel: str | None) -> None:
     with store.writing() as change, change.commit() as db:
         panel_id = one_of("panel", panel, panel_ids(db)) if panel else None
+        indexes = [
+            index
+            for scope, index in load_indexes(db).items()
+            if scope.population == ALL and panel_id in (None, scope.panel_id)
+        ]
         for (marker, level), value in parse_thresholds(typed, indexed_markers(db)).items():
-            old = replace_threshold(db, marker=marker, level=level, panel_id=panel_id, value=value)
+            scale = None if value is None else scale_of_numbers({marker: [value]}, indexes)
+            old = delete_thresholds(db, marker=marker, level=level, panel_id=panel_id, scale=scale)
+            if scale and value is not None:
+                insert_threshold(
+                    db, marker=marker, level=level, panel_id=panel_id, scale=scale, value=value
+                )
             change.log("threshold", field=f"{marker} {level}", old=old, new=value)
 
 
 def threshold_rows(store: Store) -> list[ThresholdRow]:
-    """Return the thresholds of each panel, marker and range."""
+    """Return the thresholds of each panel, scale, marker and range."""
     samples = load_samples(store)
     panels = {panel.index.scope.id: panel for panel in samples.panels}
     with store.reading() as db:
@@ -121,6 +140,7 @@ def threshold_rows(store: Store) -> list[ThresholdRow]:
                 {
                     "panel_id": panel.index.scope.panel_id,
                     "marker": used.marker,
+                    "scale": panel.scale,
                     "range": used.range,
                     **vars(found.levels),
                     "set_by_user": list(found.set_by_user),
@@ -145,14 +165,14 @@ def _levels_from_data(samples: IndexedSamples, panel: IndexedPanel, marker: str)
     """Find a marker's levels on the common scale, from the peaks of the panel's events."""
     known: dict[str, Levels] = samples.cached(("levels", panel), dict)
     if marker not in known:
-        values, top = samples.cached(("events", panel), lambda: _draw_events(samples, panel))
+        values = samples.cached(("events", panel), lambda: _draw_events(samples, panel))
         [position] = marker_positions([marker], panel.markers)
-        known[marker] = levels_of(marker, values[position], top)
+        known[marker] = levels_of(marker, values[position], panel.index.top)
     return known[marker]
 
 
-def _draw_events(samples: IndexedSamples, panel: IndexedPanel) -> tuple[NDArray, float | None]:
-    """Return events as markers by events and, if they came transformed, the top of their scale.
+def _draw_events(samples: IndexedSamples, panel: IndexedPanel) -> NDArray:
+    """Return some events of a panel, as markers by events.
 
     Half of the events are weighted by their rarity, so that a small population makes a peak.
     """
@@ -160,5 +180,4 @@ def _draw_events(samples: IndexedSamples, panel: IndexedPanel) -> tuple[NDArray,
     weighted = [
         replace(sketch, centres=panel.index.space.reweight(sketch.centres)) for sketch in sketches
     ]
-    values = draw_events(sketches + weighted, N_EVENTS, np.random.default_rng(0)).T
-    return values, final_top(values) if panel.transform == "none" else None
+    return draw_events(sketches + weighted, N_EVENTS, np.random.default_rng(0)).T

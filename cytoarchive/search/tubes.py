@@ -27,7 +27,7 @@ class FileEvents:
 class SearchedTube:
     name: str  # the file's name or the sample's id; no other tube of the search has it
     key: str
-    transform: str
+    scale: str
     markers: tuple[str, ...]
     sketch: Sketch
     batch: str | None = None
@@ -47,7 +47,7 @@ def archived_tube(samples: IndexedSamples, row: int) -> SearchedTube:
     return SearchedTube(
         name=samples.sample_ids[row],
         key=samples.keys[row],
-        transform=panel.transform,
+        scale=panel.scale,
         markers=panel.markers,
         sketch=samples.sketch(row),
         batch=samples.batches[row],

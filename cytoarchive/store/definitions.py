@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from cytoarchive.methods.cytometry.membership import population_names
+from cytoarchive.methods.cytometry.transforms import LINEAR
 from cytoarchive.methods.svm.model import Model
 from cytoarchive.store.sql import Db, column, insert, records, sql_list
 
@@ -33,6 +34,7 @@ class Condition:
     scaled: bool
     parent: str | None
     key: str | None  # None: it holds for every sample that has its columns.
+    scale: str = LINEAR  # that its numbers were made for
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class TrainedGate:
     @property
     def parent(self) -> str | None:
         return self.model.parent
+
+    @property
+    def scale(self) -> str:
+        return self.model.transform
 
 
 class GateKind(NamedTuple):
@@ -106,6 +112,13 @@ class Definitions:
     def has_gates_for(self, key: str) -> bool:
         """Tell whether a sample has labels or conditions that hold for it alone."""
         return key in self.labels or key in self.conditions_by_sample
+
+    def computed_gates(self, key: str) -> list[Condition | TrainedGate]:
+        """Return the conditions and trained gates for a sample, whether or not they apply to it."""
+        # A condition for the sample replaces the one of that name that holds for all.
+        by_sample = self.conditions_by_sample
+        conditions = {c.name: c for c in [*by_sample.get(None, ()), *by_sample.get(key, ())]}
+        return [*conditions.values(), *self.gates.values()]
 
     def with_gate(self, name: str, gate: TrainedGate | None) -> "Definitions":
         """Return a copy with this trained gate, or with None without one of that name."""

@@ -12,7 +12,16 @@ from cytoarchive.store.sql import Db, insert, registered, sql_list
 
 Row = dict[str, Any]  # by the columns of a table in schema/
 Inputs = Mapping[str, str]  # a digest for each derived item of one sample
-TABLES = ("derived", "channels", "quadrants", "populations", "memberships", "inputs")
+TABLES = (
+    "derived",
+    "channels",
+    "quadrants",
+    "scales",
+    "populations",
+    "withheld",
+    "memberships",
+    "inputs",
+)
 
 
 class ChannelNames(NamedTuple):
@@ -27,7 +36,7 @@ class SampleLayout:
     """All that decides which marker rules and gates apply to a sample."""
 
     channels: tuple[ChannelNames, ...]
-    transform: str
+    scale: str
     is_specimen: bool
     cleanup_rules: frozenset[str]
 
@@ -51,6 +60,7 @@ class DerivedSample:
     inputs: Inputs
     event_rows: Mapping[str, list[Row]] | None  # by table; None if its events stay as they are
     populations: list[Row]
+    withheld: list[Row]  # all of them
     replaced_gates: Collection[str]  # whose earlier rows of populations go
     memberships_file: str | None
     arrivals: list[IndexEntry]
@@ -64,8 +74,8 @@ def load_states(db: Db, keys: Iterable[str] | None = None) -> dict[str, SampleSt
     wanted = "true" if keys is None else f"key IN {sql_list(keys)}"
     rows = db.execute(f"""
         SELECT key, sample_id, recipe, digests, file,
-            json_array(channels, transform, tube_role = 'specimen', coalesce(rules, []))::VARCHAR
-        FROM stored.samples JOIN stored.derived USING (key)
+            json_array(channels, scale, tube_role = 'specimen', coalesce(rules, []))::VARCHAR
+        FROM stored.samples JOIN stored.derived USING (key) JOIN stored.scales USING (key)
         LEFT JOIN stored.inputs USING (key) LEFT JOIN stored.memberships USING (key)
         LEFT JOIN (
             SELECT key, list([detector, coalesce(label, ''), name, compared_as] ORDER BY position)
@@ -86,9 +96,9 @@ def load_states(db: Db, keys: Iterable[str] | None = None) -> dict[str, SampleSt
 
 @lru_cache(1024)
 def _layout(text: str) -> SampleLayout:
-    channels, transform, is_specimen, rules = json.loads(text)
+    channels, scale, is_specimen, rules = json.loads(text)
     names = tuple(ChannelNames(*channel) for channel in channels or ())
-    return SampleLayout(names, transform, is_specimen, frozenset(rules))
+    return SampleLayout(names, scale, is_specimen, frozenset(rules))
 
 
 def save_derived(db: Db, samples: Sequence[DerivedSample], archived: Collection[str]) -> None:
@@ -96,7 +106,9 @@ def save_derived(db: Db, samples: Sequence[DerivedSample], archived: Collection[
     earlier = [sample for sample in samples if sample.key in archived]
     delete_derived(db, [sample.key for sample in earlier if sample.event_rows])
     if partial := [sample for sample in earlier if not sample.event_rows]:
-        delete_derived(db, [sample.key for sample in partial], ("memberships", "inputs"))
+        delete_derived(
+            db, [sample.key for sample in partial], ("withheld", "memberships", "inputs")
+        )
         pairs = [(sample.key, gate) for sample in partial for gate in sample.replaced_gates]
         columns = {"key": ["", *(key for key, _ in pairs)], "name": ["", *(n for _, n in pairs)]}
         with registered(db, "replaced", columns):
@@ -107,6 +119,7 @@ def save_derived(db: Db, samples: Sequence[DerivedSample], archived: Collection[
         new = {
             **(sample.event_rows or {}),
             "populations": sample.populations,
+            "withheld": sample.withheld,
             "memberships": [{"file": sample.memberships_file}] if sample.memberships_file else [],
             "inputs": [{"digests": json.dumps(sample.inputs, sort_keys=True)}],
         }

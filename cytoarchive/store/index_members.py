@@ -56,11 +56,11 @@ def entries_of(db: Db, keys: Collection[str]) -> set[IndexEntry]:
     """Return each place that these samples have in an index."""
     if not keys:
         return set()
-    query = f"""SELECT panel_id, transform, population, markers, key, sketch_file
+    query = f"""SELECT panel_id, transform, population, markers, top, key, sketch_file
         FROM stored.members JOIN stored.indexes USING (index_id) WHERE key IN {sql_list(keys)}"""
     return {
-        IndexEntry(Scope(panel, transform, population, tuple(markers)), key, file)
-        for panel, transform, population, markers, key, file in db.execute(query).fetchall()
+        IndexEntry(Scope(panel, transform, population, tuple(markers), top), key, file)
+        for panel, transform, population, markers, top, key, file in db.execute(query).fetchall()
     }
 
 

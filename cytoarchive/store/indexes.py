@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import StoreError
+from cytoarchive.methods.cytometry.markers import SCATTER
+from cytoarchive.methods.cytometry.transforms import scale_name, size_of, transformed_top
 from cytoarchive.methods.fine.batch import Correction
 from cytoarchive.methods.fine.density import Bandwidth, Space
 from cytoarchive.methods.fine.rarity import Rarity
@@ -31,10 +34,11 @@ class Scope:
     transform: str
     population: str
     markers: tuple[str, ...] = field(compare=False)
+    top: float | None = None  # of values that came transformed; an earlier format recorded none
 
     @property
     def id(self) -> str:
-        return f"{self.panel_id}/{self.transform}/{self.population}"
+        return f"{self.panel_id}/{scale_name(self.transform, self.top)}/{self.population}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,22 @@ class Index:
     stray_from: float
     batches: Batches
 
+    @cached_property
+    def size(self) -> float:
+        """How far the stains reach in the codebook."""
+        return size_of(self.codebook.T[[marker not in SCATTER for marker in self.scope.markers]])
+
+    @property
+    def top(self) -> float | None:
+        """The top of values that came transformed. If none is recorded, the codebook shows it."""
+        if self.scope.top or self.scope.transform != "none":
+            return self.scope.top
+        return transformed_top(self.size)
+
+    @property
+    def scale(self) -> str:
+        return scale_name(self.scope.transform, self.top)
+
     def row(self) -> dict[str, Any]:
         bandwidth, unit, rarity = str(self.space.bandwidth), self.space.unit, self.space.rarity
         fitted = [unit, self.codebook, *([rarity.common.weights] if rarity else [])]
@@ -120,7 +140,9 @@ def parse_bandwidth(text: str) -> Bandwidth:
 def load_indexes(db: Db, where: str = "true") -> dict[Scope, Index]:
     indexes, corrections = {}, records(db, "FROM stored.corrections ORDER BY batch")
     for row in records(db, f"FROM stored.indexes WHERE {where} ORDER BY index_id"):
-        scope = Scope(row["panel_id"], row["transform"], row["population"], tuple(row["markers"]))
+        scope = Scope(
+            row["panel_id"], row["transform"], row["population"], tuple(row["markers"]), row["top"]
+        )
         unit, rarity, batches = np.array(row["unit"], np.float32), None, Batches()
         codebook = np.array(row["codebook"], np.float32).reshape(-1, len(unit))
         if row["common"]:

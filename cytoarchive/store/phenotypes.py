@@ -46,6 +46,7 @@ class NamedColumns:
 
     events_files: dict[str, str]
     columns: dict[str, dict[str, EventColumn]]  # by the name that was asked for, in lower case
+    withheld: dict[str, dict[str, str]]  # likewise: why a population has no result
 
 
 def channel_names(db: Db) -> list[str]:
@@ -68,7 +69,12 @@ def named_columns(db: Db, names: Collection[str]) -> NamedColumns:
         for key, asked_name, *fields in db.execute(query).fetchall():
             columns.setdefault(key, {})[asked_name] = kind(*fields)
     events_files = dict(db.execute("SELECT key, events_file FROM stored.derived").fetchall())
-    return NamedColumns(events_files, columns)
+    withheld: dict[str, dict[str, str]] = {}
+    query = f"""SELECT key, lower(population), warning FROM stored.withheld
+        WHERE lower(population) IN {wanted}"""
+    for key, asked_name, reason in db.execute(query).fetchall():
+        withheld.setdefault(key, {})[asked_name] = reason
+    return NamedColumns(events_files, columns, withheld)
 
 
 def count_events(

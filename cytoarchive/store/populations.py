@@ -7,7 +7,9 @@ from cytoarchive.store.sql import Db, column, literal, sql_list
 
 
 def counted_populations(db: Db) -> list[str]:
-    return column(db, "SELECT DISTINCT population FROM stored.populations ORDER BY 1")
+    """Return the populations that some sample has, or has the markers for."""
+    query = "SELECT population FROM stored.populations UNION SELECT population FROM stored.withheld"
+    return column(db, f"{query} ORDER BY 1")
 
 
 def existing_population(db: Db, population: str) -> str:

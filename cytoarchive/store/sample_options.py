@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cytoarchive.store.indexes import ALL
 from cytoarchive.store.sql import Db, literal, records, sql_list
 
 
@@ -32,9 +31,10 @@ class ArchivedCopy:
 
 
 @dataclass(frozen=True)
-class IndexUsage:
+class PanelTransform:
+    markers: tuple[str, ...]
+    transform: str
     n_samples: int
-    usual_range: float | None  # of the stains, in the samples that the index was fitted on
 
 
 def load_originals(db: Db, keys: Iterable[str]) -> list[OriginalRecord]:
@@ -58,34 +58,23 @@ def find_copy(db: Db, key: str, fingerprint: str) -> ArchivedCopy | None:
     return ArchivedCopy(*row) if row else None
 
 
-def options_by_protocol(db: Db, default_json: str) -> dict[str, list[str]]:
-    """Return the distinct options of each protocol's specimens as JSON, the most common first.
-
-    A protocol whose specimens all have the default options is left out.
-    """
-    query = f"""
-        SELECT setup, list(recipe ORDER BY n DESC, recipe) FROM (
-            SELECT setup, recipe, count(*) AS n FROM stored.derived
-            WHERE tube_role = 'specimen' GROUP BY setup, recipe
-        ) GROUP BY setup HAVING bool_or(recipe <> {literal(default_json)})"""
-    return dict(db.execute(query).fetchall())
+def options_by_protocol(db: Db) -> dict[str, dict[str, int]]:
+    """Return the distinct options of each protocol's specimens as JSON, each with its count."""
+    query = """SELECT setup, recipe, count(*) FROM stored.derived
+        WHERE tube_role = 'specimen' GROUP BY ALL ORDER BY ALL"""
+    protocols: dict[str, dict[str, int]] = {}
+    for protocol, options_json, n_samples in db.execute(query).fetchall():
+        protocols.setdefault(protocol, {})[options_json] = n_samples
+    return protocols
 
 
-def index_usage(db: Db) -> dict[str, IndexUsage]:
-    """Return the size and the usual range of each index of all events, by the index's id."""
-    query = f"""
-        WITH members AS (
-            SELECT index_id, key, landmark FROM stored.members
-            SEMI JOIN (FROM stored.indexes WHERE population = {literal(ALL)}) USING (index_id)
-        ), ranges AS (
-            SELECT index_id, top, count(*) AS n FROM stored.channels JOIN members USING (key)
-            WHERE landmark AND compared_as IS NOT NULL AND kind <> 'scatter' GROUP BY index_id, top
-        )
-        SELECT index_id, n_samples, top
-        FROM (SELECT index_id, count(*) AS n_samples FROM members GROUP BY index_id)
-        LEFT JOIN (SELECT index_id, first(top ORDER BY n DESC, top) AS top FROM ranges GROUP BY 1)
-        USING (index_id)"""
-    return {index_id: IndexUsage(n, top) for index_id, n, top in db.execute(query).fetchall()}
+def raw_panels(db: Db) -> list[PanelTransform]:
+    """Return each panel and transform of the specimens that came with raw fluorescence."""
+    query = """SELECT min(markers), transform, count(*) FROM stored.derived
+        WHERE tube_role = 'specimen' AND transform IN ('arcsinh', 'logicle')
+        GROUP BY panel_id, transform ORDER BY ALL"""
+    rows = db.execute(query).fetchall()
+    return [PanelTransform(tuple(markers), transform, n) for markers, transform, n in rows]
 
 
 def protocol_batches(db: Db, protocol: str) -> list[str]:

@@ -62,8 +62,9 @@ def count_cases_without_patient(db: Db) -> int:
     return column(db, "SELECT count(*) FROM stored.cases WHERE patient_id IS NULL")[0]
 
 
-def mrd_results(db: Db, counts: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
+def mrd_results(db: Db, counts: Sequence[tuple[int | None, int | None]]) -> list[dict[str, Any]]:
     """For each count and its total, return the percentage, its interval and the MRD status."""
-    values = ", ".join(f"({i}, {count}, {total})" for i, (count, total) in enumerate(counts))
+    rows = ((i, *("NULL" if n is None else n for n in pair)) for i, pair in enumerate(counts))
+    values = ", ".join(f"({i}, {count}::BIGINT, {total}::BIGINT)" for i, count, total in rows)
     results = f"SELECT i, mrd(n, total) AS result FROM (VALUES {values}) t(i, n, total)"
     return records(db, f"SELECT result.* FROM ({results}) ORDER BY i")

@@ -1,12 +1,20 @@
 """The thresholds that users have set, and the scales that thresholds are given on."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cytoarchive.methods.cytometry.transforms import Scale
 from cytoarchive.store.sql import Db, column, insert, literal
 
-# By marker in lower case, level and panel. A threshold for all panels has None as its panel.
-UserThresholds = dict[tuple[str, str, str | None], float]
+
+class ThresholdKey(NamedTuple):
+    marker: str  # in lower case
+    level: str
+    panel_id: str | None  # None: every panel
+    scale: str  # that the value was made for
+
+
+UserThresholds = dict[ThresholdKey, float]
 
 
 @dataclass(frozen=True)
@@ -20,22 +28,28 @@ class MarkerScale:
 
 
 def load_user_thresholds(db: Db) -> UserThresholds:
-    rows = db.execute("SELECT marker, level, panel_id, value FROM stored.thresholds").fetchall()
-    return {(marker.lower(), level, panel_id): value for marker, level, panel_id, value in rows}
+    query = (
+        "SELECT lower(marker), level, panel_id, scale, value FROM stored.thresholds ORDER BY ALL"
+    )
+    return {ThresholdKey(*key): value for *key, value in db.execute(query).fetchall()}
 
 
-def replace_threshold(
-    db: Db, *, marker: str, level: str, panel_id: str | None, value: float | None
+def delete_thresholds(
+    db: Db, *, marker: str, level: str, panel_id: str | None, scale: str | None
 ) -> float | None:
-    """Set a threshold, or delete it if `value` is None. Return the one that it replaces."""
+    """Delete a threshold, on every scale if `scale` is None. Return a value that it had."""
+    on_scale = "true" if scale is None else f"scale = {literal(scale)}"
     query = f"""
         DELETE FROM stored.thresholds WHERE marker = {literal(marker)} AND level = {literal(level)}
-        AND coalesce(panel_id, '') = {literal(panel_id or "")} RETURNING value"""
-    old_values = column(db, query)
-    if value is not None:
-        row = {"marker": marker, "level": level, "panel_id": panel_id, "value": value}
-        insert(db, "stored.thresholds", [row])
-    return old_values[0] if old_values else None
+        AND coalesce(panel_id, '') = {literal(panel_id or "")} AND {on_scale} RETURNING value"""
+    return next(iter(column(db, query)), None)
+
+
+def insert_threshold(
+    db: Db, *, marker: str, level: str, panel_id: str | None, scale: str, value: float
+) -> None:
+    row = {"marker": marker, "level": level, "panel_id": panel_id, "scale": scale, "value": value}
+    insert(db, "stored.thresholds", [row])
 
 
 def indexed_markers(db: Db) -> list[str]:

@@ -23,6 +23,7 @@ POPULATIONS = """
         bool_or(source = 'SVM'), bool_and(source = 'rule')
     FROM (
         SELECT population, name, class, source FROM stored.populations
+        UNION SELECT population, name, class, source FROM stored.withheld
         UNION SELECT concat_ws('_', name, class), name, class, 'SVM' FROM stored.gates
         LEFT JOIN LATERAL unnest(json_extract_string(model, '$.classes[*]')) AS t(class) ON true
     ) GROUP BY lower(population) ORDER BY 2, 1

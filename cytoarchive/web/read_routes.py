@@ -91,11 +91,13 @@ def lookup(
     population: Annotated[Text, Form()] = "all",
     exact: Annotated[bool, Form()] = False,
     batch: Annotated[Text | None, Form()] = None,
+    transform: Annotated[Text | None, Form()] = None,
     dots: Annotated[bool, Form()] = False,
     display: Annotated[bool, Form()] = False,
 ) -> Response:
     """The nearest cases to the tubes of one new case. Nothing is stored."""
     options: dict[str, Any] = {"where": where, "population": population, "batch": batch}
+    options["transform"] = transform
     with closing(Uploads(caller.service.folder)) as uploads:
         try:
             paths = [*map(uploads.save, files)]

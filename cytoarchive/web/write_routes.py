@@ -35,6 +35,7 @@ class Polygon(Strict):
     corners: list[tuple[float, float]] = Field(description="On the common scale.")
     parent: Text | None = None
     sample_id: Text | None = Field(None, description="Without it: every sample, now and later.")
+    scale_of: Text | None = Field(None, description="The sample that it was drawn on.")
 
 
 @router.post("/add", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]
@@ -87,7 +88,12 @@ async def draw_gate(caller: CurrentCaller, gate: Polygon, wait: Wait = 60) -> Re
     def work(progress: Progress) -> Report:
         gates = caller.archive(progress).gates
         return gates.draw(
-            gate.name, gate.channels, gate.corners, parent=gate.parent, samples=samples
+            gate.name,
+            gate.channels,
+            gate.corners,
+            parent=gate.parent,
+            samples=samples,
+            scale_of=gate.scale_of,
         )
 
     _check_room(caller)

@@ -36,7 +36,8 @@ def test_every_case_is_compared_or_listed_with_its_reason(mixed):
         ("missing markers", 1, ["t"]),
     ]
     assert matches.warnings[1:4] == [
-        "3 cases were not compared (log0, log1, log2): their values are transformed already, and "
+        "3 cases were not compared (log0, log1, log2): their values are transformed already "
+        "(scale 0-6), and "
         "the searched values are raw (arcsinh)",
         "6 cases were not compared (m0, m1, m2 and 3 more): they have too few of the compared "
         "stains (CD10, CD19, CD45)",

@@ -11,9 +11,6 @@ from numpy.typing import NDArray
 POSITIVE_FROM = 1 / 3  # of the scale; about 1,140 on an instrument whose range is 262,144
 LEAST_EVENTS = 10  # A mean over fewer events is left out.
 MOST_PAIRED = 20  # markers; a larger panel has so many pairs that it gets no features of pairs
-# For values that came transformed: if they reach no higher than a key, its value is the top of
-# their scale. The tops are those of logicle, of arcsinh, and of 8, 10 and 12 bits.
-FINAL_TOPS = {2: 1, 32: 6, 300: 256, 1300: 1024, np.inf: 4096}
 
 
 def quadrant_statistics(
@@ -48,9 +45,3 @@ def quadrant_statistics(
             features |= {f"{a}+{b}+ mean {a}": means[i, j], f"{a}+{b}+ mean {b}": means[j, i]}
             features[f"{a}+{b}+ ratio"] = means[i, j] / means[j, i]
     return {name: float(value) for name, value in features.items() if np.isfinite(value)}
-
-
-def final_top(values: NDArray) -> float:
-    """Return the likely top of the scale of values (markers by events) that came transformed."""
-    highest = np.percentile(values, 99, axis=1).max()
-    return next(top for most, top in FINAL_TOPS.items() if highest <= most)

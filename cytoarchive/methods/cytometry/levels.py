@@ -8,12 +8,17 @@ from numpy.typing import NDArray
 from cytoarchive.errors import InputError
 from cytoarchive.methods.classif1.features import POSITIVE_FROM
 from cytoarchive.methods.cytometry.markers import SCATTER
-from cytoarchive.methods.cytometry.peaks import peaks_of
+from cytoarchive.methods.cytometry.peaks import DIP, peaks_of
 
 # Unless stated otherwise, these are shares of the scale. They are our choices.
 NEGATIVE_BELOW = 0.2  # Any peak below this is negative.
 FIRST_NEGATIVE_BELOW = 0.25  # The lowest peak is negative below this.
-FINAL_FIRST_NEGATIVE_BELOW = POSITIVE_FROM  # Other transforms give unstained cells more room.
+# Other transforms give unstained cells more room, and some cut them off in a pile at zero.
+TRANSFORMED_NEGATIVE_BELOW = 0.25
+TRANSFORMED_FIRST_NEGATIVE_BELOW = POSITIVE_FROM
+TRANSFORMED_FIRST_OF_SEVERAL_BELOW = 0.42  # The lowest of several peaks is negative below this.
+PILE_BELOW, PILE_VALLEY = 0.03, 0.1  # A pile is a peak, with a valley right after it, below these.
+SHALLOW_DIP = 0.92  # Their CD45 peaks lie close together, so a shallow valley counts; see `peaks`.
 LOWEST_VALLEY = 0.15  # Positive never starts lower.
 HIGHEST_VALLEY = 0.6  # A higher valley lies among the positive cells.
 LOWEST_GUESS, HIGHEST_GUESS = 0.2, 0.42  # where positive may start, if no valley shows it
@@ -37,12 +42,17 @@ class Levels:
     dim_to: float
     bright_from: float
     guessed: bool = False  # True if no valley separates negative from positive
+    dim_guessed: bool = False  # True if no valley separates dim from bright
 
     def word(self, value: float) -> str:
         """Return the level that a value is in."""
         if value < self.positive_from:
             return "-"
         return "dim" if value < self.dim_to else "+" if value < self.bright_from else "bright"
+
+    def is_guess(self, level: str) -> bool:
+        """Tell whether a threshold that bounds this level lies in no valley."""
+        return self.guessed or (self.dim_guessed and level not in ("+", "-"))
 
     def bounds(self, level: str, marker: str) -> Bounds:
         """Return the comparisons that select the events at a level."""
@@ -65,21 +75,21 @@ class Levels:
 LEVELS = "positive_from", "dim_to", "bright_from"
 
 
-def levels_of(marker: str, values: NDArray, final_top: float | None) -> Levels:
+def levels_of(marker: str, values: NDArray, transformed_top: float | None) -> Levels:
     """Find a marker's thresholds from its values.
 
-    The values are on the common scale or, if they came transformed, run from 0 to `final_top`.
+    The values are on the common scale or, if they came transformed, run up to `transformed_top`.
     """
     if marker in SCATTER:
         cut = _between_small_and_large(values)
         return Levels(cut, cut, cut)
-    top = final_top or 1
+    top = transformed_top or 1
     values = values / top
-    peaks, valleys = peaks_of(values, evenly=True)
-    first_is_negative = peaks[0] < (
-        FINAL_FIRST_NEGATIVE_BELOW if final_top else FIRST_NEGATIVE_BELOW
-    )
-    n_negative = int(max(first_is_negative, (peaks < NEGATIVE_BELOW).sum()))
+    dip = SHALLOW_DIP if transformed_top and marker == "CD45" else DIP
+    peaks, valleys = peaks_of(values, evenly=True, dip=dip)
+    if transformed_top and len(valleys) and peaks[0] < PILE_BELOW and valleys[0] < PILE_VALLEY:
+        peaks, valleys = peaks[1:], valleys[1:]
+    n_negative = _count_negative_peaks(peaks, is_transformed=bool(transformed_top))
     guessed = not 0 < n_negative < len(peaks) or valleys[n_negative - 1] > HIGHEST_VALLEY
     if not guessed:
         start = max(valleys[n_negative - 1], LOWEST_VALLEY)
@@ -91,10 +101,11 @@ def levels_of(marker: str, values: NDArray, final_top: float | None) -> Levels:
         lower_edge = peaks[0] - PEAK_EDGE * _peak_sd(values, peaks[0], 1, valleys)
         start = np.clip(lower_edge, LOWEST_GUESS, POSITIVE_FROM)
     higher = valleys[valleys > start]
+    dim_guessed = not len(higher) or bool(guessed and n_negative)
     if marker == "CD45":  # Bright means like lymphocytes. Blasts are dim down to the unstained.
         brightest = np.percentile(values, BRIGHTEST_CD45)
         near = higher[higher > brightest - 2 * DIM_SPAN]
-        start, guessed = min(start, LOWEST_GUESS), False
+        start, guessed, dim_guessed = min(start, LOWEST_GUESS), False, not len(near)
         cut = near[-1] if len(near) else brightest - DIM_SPAN
         dim_to = bright_from = max(cut, start + NARROWEST_DIM)
     elif guessed and n_negative:
@@ -110,7 +121,17 @@ def levels_of(marker: str, values: NDArray, final_top: float | None) -> Levels:
         dim_to=float(dim_to * top),
         bright_from=float(bright_from * top),
         guessed=bool(guessed),
+        dim_guessed=dim_guessed,
     )
+
+
+def _count_negative_peaks(peaks: NDArray, *, is_transformed: bool) -> int:
+    any_below, first_below = NEGATIVE_BELOW, FIRST_NEGATIVE_BELOW
+    if is_transformed:
+        any_below, first_below = TRANSFORMED_NEGATIVE_BELOW, TRANSFORMED_FIRST_NEGATIVE_BELOW
+        if len(peaks) > 1:
+            first_below = TRANSFORMED_FIRST_OF_SEVERAL_BELOW
+    return int(max(peaks[0] < first_below, (peaks < any_below).sum()))
 
 
 def _between_small_and_large(values: NDArray) -> float:

@@ -15,7 +15,7 @@ FLAT = 0.02  # A valley's floor is within this share of the lower peak from its 
 MIN_HEIGHT = 0.02  # A peak has at least this share of the height of the tallest.
 
 
-def peaks_of(values: NDArray, evenly: bool = False) -> tuple[NDArray, NDArray]:
+def peaks_of(values: NDArray, evenly: bool = False, dip: float = DIP) -> tuple[NDArray, NDArray]:
     """Return where the distinct peaks are, lowest first, and the one valley between each two.
 
     `evenly` puts a valley in the middle of its floor, and not at its first lowest point.
@@ -29,7 +29,7 @@ def peaks_of(values: NDArray, evenly: bool = False) -> tuple[NDArray, NDArray]:
     tops = (height > padded[:-2]) & (height >= padded[2:]) & (height >= MIN_HEIGHT * height.max())
     peaks: list[int] = []
     for top in np.flatnonzero(tops).tolist():
-        if not peaks or height[peaks[-1] : top].min() <= DIP * height[[peaks[-1], top]].min():
+        if not peaks or height[peaks[-1] : top].min() <= dip * height[[peaks[-1], top]].min():
             peaks.append(top)
         elif height[top] > height[peaks[-1]]:
             peaks[-1] = top

@@ -11,15 +11,32 @@ from numpy.typing import NDArray
 
 from cytoarchive.methods.cytometry.detectors import Kind
 
-# A sample's transform. Samples are compared only with others that have the same one.
+# A sample's transform. `none` is for values that came transformed.
 Transform = Literal["arcsinh", "logicle", "mass", "none"]
 
 TOP_PER_COFACTOR = 1750  # the customary cofactor of 150 on an 18-bit instrument
 MASS_TOP = 5 * TOP_PER_COFACTOR  # ion counts have no range; their customary cofactor is 5
 LOGICLE = {"w": 0.5, "m": 4.5, "a": 0}  # the customary parameters
 USUAL_RANGES = (2**18, 2**20, 2**22, 2**24, 2**32)
-FINAL_BELOW = 32  # no transform in use gives more; no stained raw sample stays under it
-CHANNEL_NUMBERS = 1024
+RANGE_OVERSHOOT = 1.25  # Compensation can lift values this far above the instrument's range.
+# For values that came transformed: the usual tops of their scales, and the size up to which values
+# are given each. 1 and 6 stand for logicle, and for arcsinh or decades; the others are channels.
+TRANSFORMED_TOPS = {
+    0.1: 0.11,
+    0.25: 0.45,
+    1: 2,
+    6: 8.5,
+    16: 32,
+    100: 128,
+    256: 300,
+    1024: 1300,
+    4096: 4800,
+    10_000: 12_000,
+    32_768: 40_000,
+    65_536: 80_000,
+    262_144: np.inf,
+}
+LINEAR = "linear"  # the scale of `events` for every raw sample of a flow cytometer
 SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 ZOOM_BELOW = 0.25  # of the range; a linear axis whose values stay below it shows only that part
 AXIS_MARGIN = 0.03  # of an axis's length, at each end
@@ -108,25 +125,51 @@ def is_instrument_range(top: float) -> bool:
     return binary or float(f"{top:.2g}") in (top, top + 1)
 
 
-def assumed_range(linear: NDArray) -> float:
-    """The least usual range that holds the values, allowing for compensation's overshoot."""
-    highest = max(map(bulk_maximum, linear), default=0)
-    return next((top for top in USUAL_RANGES if highest <= 1.25 * top), USUAL_RANGES[-1])
+def assumed_range(highest: float) -> float:
+    """Return the least usual range that holds values up to `highest`."""
+    holding = (top for top in USUAL_RANGES if highest <= RANGE_OVERSHOOT * top)
+    return next(holding, USUAL_RANGES[-1])
 
 
 def bulk_maximum(values: NDArray) -> float:
-    """The size that all but a thousandth of the finite values stay under."""
+    """Return the size that all but a thousandth of the finite values stay under."""
     sizes = np.abs(values[np.isfinite(values)])
     rank = int(0.999 * len(sizes))
     return float(np.partition(sizes, rank)[rank]) if len(sizes) else 0
 
 
-def looks_final(stains: NDArray, stated_top: float | None) -> bool:
-    """Whether stored values (channels by events) have plainly been transformed already."""
-    finite = stains[np.isfinite(stains)]
-    if not finite.size:
-        return False
-    if np.array_equal(finite, finite.round()):  # channel numbers, as WinMDI writes them
-        return stated_top is None and finite.min() >= 0 and finite.max() <= CHANNEL_NUMBERS
-    dim_on_a_short_range = stated_top is not None and FINAL_BELOW < stated_top <= CHANNEL_NUMBERS
-    return not dim_on_a_short_range and all(bulk_maximum(row) < FINAL_BELOW for row in stains)
+def size_of(stains: NDArray) -> float:
+    """Return how far the brightest channel reaches: its 99th percentile, to two digits."""
+    finite = [values[np.isfinite(values)] for values in stains]
+    size = max((np.percentile(np.abs(values), 99) for values in finite if len(values)), default=0)
+    return float(f"{size:.2g}")
+
+
+def transformed_top(size: float) -> float:
+    """Return the likely top of the scale of transformed values, from their `size_of`."""
+    return next(top for top, most in TRANSFORMED_TOPS.items() if size <= most)
+
+
+def scale_name(transform: str, top: float | None) -> str:
+    """Name a sample's scale, such as `arcsinh` or `0-4096`. Only samples on one are compared."""
+    return f"0-{top:.10g}" if transform == "none" and top else transform
+
+
+def events_scale(scale: str) -> str:
+    """Return the scale that a sample's values have in `events`, where raw ones are linear."""
+    return LINEAR if scale in ("arcsinh", "logicle") else scale
+
+
+def holds_on(made_for: str, scale: str) -> bool:
+    """Tell whether numbers that were made for a scale mean the same in a sample on `scale`."""
+    if made_for == "none":  # An earlier format did not record which transformed scale.
+        return scale == "none" or scale.startswith("0-")
+    return made_for in (scale, events_scale(scale))
+
+
+def describe_scale(scale: str) -> str:
+    """Return the words that complete "the values are ..."."""
+    if scale.startswith("0-"):
+        return f"transformed already (scale {scale})"
+    words = {"none": "transformed already", "mass": "raw ion counts"}
+    return words.get(scale, f"raw ({scale})")

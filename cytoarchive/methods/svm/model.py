@@ -19,7 +19,7 @@ FORMAT = "cytoarchive gate 1"
 
 @dataclass(frozen=True)
 class Model:
-    transform: str
+    transform: str  # the scale of the samples that it learned from, such as arcsinh or 0-4096
     channels: tuple[str, ...]
     classes: tuple[str, ...] | None  # None for a gate that only says in or out
     parent: str | None  # the population that it is applied within

@@ -46,3 +46,6 @@ export async function finished(job, showProgress) {
   if (job.error) throw new Error(job.error);
   return job;
 }
+
+/** What a user can say about a file's values, and the `transform` that each answer sends. */
+export const TRANSFORMS = { "find out from the files": null, raw: "arcsinh", "transformed already": "none" };

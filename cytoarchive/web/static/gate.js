@@ -27,6 +27,7 @@ export function gateTool({ sample, plots, parent, onSaved }) {
         corners: plot.corners,
         parent: parent(),
         sample_id: scope.value === ALL_SAMPLES ? null : sample,
+        scale_of: sample,
       };
       const job = await finished(await post("gates?wait=0", gate), showProgress);
       onSaved(gate.name, job.warnings);

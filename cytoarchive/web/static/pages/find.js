@@ -38,7 +38,7 @@ export default function (query, info) {
           hits.length ? records(COLUMNS, hits) : empty("No sample reaches this percentage."),
         ),
         collapsed("Below the limit", below, COLUMNS),
-        collapsed("Not measured", not_measured, COLUMNS.slice(0, 3)),
+        collapsed("Not measured", not_measured, [...COLUMNS.slice(0, 3), "reason"]),
         gates.length > 0 &&
           card(
             "Thresholds used",

@@ -1,9 +1,8 @@
-import { finished, get, upload } from "../api.js";
+import { finished, get, TRANSFORMS, upload } from "../api.js";
 import { card, counted, dropZone, empty, field, fill, h, load, records, select, table, warnings } from "../dom.js";
 
 const SHEET = /\.(csv|tsv|xlsx|xlsm|xls|ods|dbf)$/i;
 const REFRESH = 1500; // milliseconds
-const TRANSFORMS = { "as the files say": null, "transformed already": "none" };
 
 export default async function (_, info) {
   const [result, live] = [h("div.stack"), h("div.stack", await status())];

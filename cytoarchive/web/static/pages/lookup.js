@@ -1,5 +1,5 @@
 // Find the nearest cases to files that the user drops in. Nothing is stored.
-import { upload } from "../api.js";
+import { TRANSFORMS, upload } from "../api.js";
 import { dropZone, field, form, h, load, select } from "../dom.js";
 import { showMatches } from "../matches.js";
 
@@ -10,10 +10,12 @@ export default function (_, info) {
     files.length &&
     load(result, `Comparing ${files.map((file) => file.name).join(", ")}`, async () => {
       const fields = { files, where: where.value, population: population.value, dots: true, display: true };
+      fields.transform = TRANSFORMS[values.value];
       return showMatches(await upload("lookup", fields), fields.population);
     });
   const where = h("input", { placeholder: "patient_id <> 'P017'" });
   const population = select(info.populations, "all", { onchange: search });
+  const values = select(Object.keys(TRANSFORMS));
   const drop = dropZone(
     "Drop a sample here, or choose it",
     "FCS or LMD. Several files are the tubes of one case. Nothing is stored.",
@@ -25,6 +27,7 @@ export default function (_, info) {
   const options = form(
     search,
     field("Population", population),
+    field("Values", values),
     field("Only cases where (SQL)", where, true),
     h("button", "Apply"),
   );

@@ -1,0 +1,57 @@
+"""Which scale a gate was made for, and why it has no result in a sample on another."""
+
+from collections.abc import Collection
+
+from cytoarchive.methods.cytometry.cleanup import POPULATIONS as CLEANUP_RULES
+from cytoarchive.methods.cytometry.detectors import parse_detector
+from cytoarchive.methods.cytometry.transforms import holds_on
+from cytoarchive.populations.condition_syntax import columns_in
+from cytoarchive.preprocess.numbers import other_scale_reason
+from cytoarchive.store.definitions import Condition, Definitions, TrainedGate
+from cytoarchive.store.derived import SampleLayout
+
+
+def suits_scale(gate: Condition | TrainedGate, layout: SampleLayout) -> bool:
+    """A condition that reads no measured value, as on time or populations, suits every scale."""
+    return holds_on(gate.scale, layout.scale) or not any(
+        channel.column.lower() in _read_by(gate) or (channel.marker or "").lower() in _read_by(gate)
+        for channel in layout.channels
+        if channel.marker or parse_detector(channel.detector).kind not in ("time", "bookkeeping")
+    )
+
+
+def withheld_gates(
+    definitions: Definitions, key: str, layout: SampleLayout, applied: Collection[str]
+) -> list[tuple[Condition | TrainedGate, str]]:
+    """Return the gates that a sample has the channels for but not the scale, each with the reason.
+
+    A gate that needs such a gate is withheld too. `applied` names the gates that do apply.
+    """
+    known = {"event", *CLEANUP_RULES, *definitions.gate_of}
+    known |= {name.lower() for c in layout.channels for name in (c.column, c.marker) if name}
+    waiting = [
+        gate
+        for gate in definitions.computed_gates(key)
+        if gate.name not in applied
+        and _read_by(gate) <= known
+        and (layout.is_specimen or isinstance(gate, Condition))
+    ]
+    reasons = {
+        gate.name: other_scale_reason(f"{gate.name} was made", gate.scale, layout.scale)
+        for gate in waiting
+        if not suits_scale(gate, layout)
+    }
+    for _ in waiting:  # Each round reaches the gates one step further from the cause.
+        for gate in waiting:
+            needs = (definitions.gate_of.get(name) for name in sorted(_read_by(gate)))
+            if reason := next((reasons[name] for name in needs if name in reasons), None):
+                reasons.setdefault(gate.name, reason)
+    return [(gate, reasons[gate.name]) for gate in waiting if gate.name in reasons]
+
+
+def _read_by(gate: Condition | TrainedGate) -> frozenset[str]:
+    """Return the channels and populations that a gate reads, in lower case."""
+    parent = {gate.parent.lower()} if gate.parent else set()
+    if isinstance(gate, Condition):
+        return columns_in(gate.text) | parent
+    return frozenset(map(str.lower, gate.model.channels)) | parent
