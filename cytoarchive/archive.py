@@ -1,4 +1,4 @@
-"""The Archive: whatever the command line does. Each method imports its workflow when called."""
+"""The Python interface. Each method imports what it needs when called, for a fast start."""
 
 from __future__ import annotations
 
@@ -6,17 +6,19 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from os import PathLike
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 from warnings import warn
 
+from cytoarchive.command_groups.access import ArchiveAccess, File, kept_or_saved
+from cytoarchive.command_groups.batch_effects import BatchEffects
+from cytoarchive.command_groups.classifiers import Classifiers
+from cytoarchive.command_groups.gates import Gates
 from cytoarchive.errors import InputError
 from cytoarchive.progress import Progress, silent
 from cytoarchive.result_rows import (
-    BatchEffectRow,
     MapPointRow,
-    MaskRow,
     ReportListingRow,
     StateRow,
     ThresholdRow,
@@ -24,17 +26,14 @@ from cytoarchive.result_rows import (
 )
 from cytoarchive.results import (
     Backup,
-    Comparison,
     Evaluation,
     Figure,
     Found,
-    GateEvaluation,
     Info,
     Matches,
     PartlyRefused,
     Removal,
     Report,
-    Training,
     Verification,
 )
 from cytoarchive.store.query import Parameters, Rows, rows, table
@@ -49,48 +48,41 @@ if TYPE_CHECKING:
     from cytoarchive.plots.dots import Dots
     from cytoarchive.reports.document import Document
     from cytoarchive.search.nearest import Search
-    from cytoarchive.store.edit import Edit
-
-File = str | PathLike[str]
+    from cytoarchive.web.app import Addresses
 
 
-class Archive:
-    """A folder of cases. It holds nothing open, so threads and processes can share the folder.
+class Archive(ArchiveAccess):
+    """A folder of flow cytometry cases, with a method for each command.
 
-    `progress` is called with what is being done, how much is done, and out of how much. `actor`
-    is the name in the log, `limits` bound the user's SQL, and `scheduler` is a Dask cluster's
-    address, for the work on each sample.
+    It keeps no file open, so threads and processes can share the folder. A change is seen by
+    all of them at once. `add`, `add_events`, `annotate` and `serve` create the folder if it is
+    missing.
+
+    Parameters
+    ----------
+    path : path
+        The archive's folder. It is not opened until a method is called.
+    progress : callable, optional
+        Called during long work with what is being done, how much is done, and out of how much.
+    actor : str, optional
+        The name that the audit log records. By default it is the name of the system's user.
+    limits : Limits, optional
+        The limits on each SQL query. By default there are none.
+    scheduler : str, optional
+        The address of a Dask cluster, which then does the work on each sample.
+
+    Raises
+    ------
+    StoreError
+        From any method, if the folder is not an archive, stays busy, or cannot be read or
+        written.
+
+    Examples
+    --------
+    >>> archive = cytoarchive.Archive("new-lab")
+    >>> len(archive.add("flow", cases="cases.csv").having("added"))
+    54
     """
-
-    def __init__(
-        self,
-        path: File,
-        *,
-        progress: Progress = silent,
-        actor: str | None = None,
-        limits: Limits | None = None,
-        scheduler: str | None = None,
-    ) -> None:
-        self.path, self._progress = Path(path).expanduser().absolute(), progress
-        self._use: dict[str, Any] = {"actor": actor, "limits": limits, "scheduler": scheduler}
-
-    def _store(self, create: bool = False) -> Store:
-        return Store(self.path, create=create, **self._use)
-
-    def _edit(self, command: Callable[..., Edit], *arguments: Any) -> Report:
-        """Carry out the edit that `command(store, change, *arguments)` returns."""
-        from cytoarchive.derived.update import run_edit
-
-        store = self._store()
-        return run_edit(store, lambda change: command(store, change, *arguments), self._progress)
-
-    def _indexed(self, population: str) -> Store:
-        """Return the store, after giving the population an index if this is its first search."""
-        from cytoarchive.derived.indexing import index_if_needed
-
-        store = self._store()
-        index_if_needed(store, [population], self._progress)
-        return store
 
     def _for_query(self, query: str, parameters: Parameters) -> Store:
         """Return the store, after indexing the populations whose neighbours a query asks for."""
@@ -104,7 +96,22 @@ class Archive:
     def for_user(
         self, name: str, *, progress: Progress = silent, limits: Limits | None = None
     ) -> Archive:
-        """The same archive, with another name in the log and other limits on SQL."""
+        """Return the same archive for another user, without the Dask cluster.
+
+        Parameters
+        ----------
+        name : str
+            The name that the audit log records.
+        progress : callable, optional
+            Called during long work with what is being done, how much is done, and out of how much.
+        limits : Limits, optional
+            The limits on each SQL query. By default there are none.
+
+        Returns
+        -------
+        Archive
+            A new object for the same folder.
+        """
         return Archive(self.path, progress=progress, actor=name, limits=limits)
 
     def __repr__(self) -> str:
@@ -112,17 +119,17 @@ class Archive:
 
     @property
     def gates(self) -> Gates:
-        """Populations and trained gates: the `gate` commands."""
+        """The `gate` commands, for populations and trained gates. See `Gates`."""
         return Gates(self)
 
     @property
     def classif1(self) -> Classifiers:
-        """Triple-matrix classifiers: the `classif1` commands."""
+        """The `classif1` commands, for triple-matrix classifiers. See `Classifiers`."""
         return Classifiers(self)
 
     @property
     def batch(self) -> BatchEffects:
-        """Batch effects: the `batch` commands."""
+        """The `batch` commands, for batch effects. See `BatchEffects`."""
         return BatchEffects(self)
 
     def add(
@@ -185,7 +192,28 @@ class Archive:
         return _complete(annotate(self._store(create=True), parsed, self._progress))
 
     def markers(self, *, samples: Ids = None, where: str | None = None) -> pa.Table:
-        """How each detector and label was named, and in how many samples."""
+        """List the marker that each detector and label was read as.
+
+        Parameters
+        ----------
+        samples : str or list of str, optional
+            The ids of the samples. By default all are selected.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples.
+
+        Returns
+        -------
+        pyarrow.Table
+            `detector`, `label`, `name` (the column of `events`), `compared_as` (the marker in a
+            search, or null) and `n_samples`.
+
+        Raises
+        ------
+        InputError
+            If a sample does not exist.
+        QueryError
+            If `where` is not a valid condition.
+        """
         from cytoarchive.maintenance.info import marker_query
 
         return self.sql(marker_query(self._store(), Selection(samples, where=where)))
@@ -193,7 +221,40 @@ class Archive:
     def set_markers(
         self, names: Mapping[str, str], *, samples: Ids = None, where: str | None = None
     ) -> Report:
-        """Give labels or detectors their markers: `-` for unused, or empty to drop the rule."""
+        """Say which marker a label or a detector measures, and rebuild the samples that have it.
+
+        Without `samples` or `where`, the rules also apply to files that are added later. Such a
+        rule for a detector does not change channels that have a label.
+
+        Parameters
+        ----------
+        names : dict
+            The marker for each label or detector. `-` marks the channel as unused, and an empty
+            text removes the rule.
+        samples : str or list of str, optional
+            The ids of the samples. By default all are selected.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples.
+
+        Returns
+        -------
+        Report
+            The samples that were rebuilt, and any warnings.
+
+        Raises
+        ------
+        InputError
+            If a sample, label or detector does not exist, or a marker's name is that of another
+            column of `events`.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> report = archive.set_markers({"CD10": "CALLA-2"}, samples="sim01")
+        >>> [outcome.sample_id for outcome in report.outcomes]
+        ['sim01']
+        """
         from cytoarchive.maintenance.correct import set_markers
 
         return self._edit(set_markers, names, Selection(samples, where=where))
@@ -208,7 +269,45 @@ class Archive:
         range: float | None = None,
         role: str | None = None,
     ) -> Report:
-        """Treat samples differently, starting again from their originals."""
+        """Change how samples are read, and rebuild them from their original files.
+
+        Either all the selected samples change, or none does. An option that is not given stays as
+        it is.
+
+        Parameters
+        ----------
+        samples : str or list of str, optional
+            The ids of the samples. Give these or `where`.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples. The condition `true` selects all.
+        transform : str, optional
+            `auto`, `arcsinh` or `logicle`; or `none` for values that are already transformed.
+        spillover : path or str, optional
+            A CSV or FCS file with the spillover matrix; `file` for each sample's own matrix; or
+            `none` for no compensation.
+        range : float, optional
+            The instrument's highest value. It replaces the one in the file.
+        role : str, optional
+            `specimen`, `beads`, `compensation` or `unstained`. Only specimens are searched.
+
+        Returns
+        -------
+        Report
+            The samples that were rebuilt, and any warnings.
+
+        Raises
+        ------
+        InputError
+            If no sample or no option is given, a sample does not exist, or an option cannot be
+            used.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> archive.correct(samples="sim01", role="beads").outcomes[0].status
+        'rebuilt'
+        """
         from cytoarchive.maintenance.correct import correct
         from cytoarchive.preprocess.options import GivenOptions, choices
 
@@ -218,19 +317,79 @@ class Archive:
     def reindex(
         self, *, bandwidth: float | str | None = None, weighting: str | None = None
     ) -> Report:
-        """Rebuild all that is derived. The bandwidth and the weighting are kept for later."""
+        """Rebuild everything that is derived from the original files.
+
+        Parameters
+        ----------
+        bandwidth : float or str, optional
+            The width of the density's kernels: from 0.05 to 10 pooled SDs, `auto`, or `maximal` for
+            the FINE paper's rule. The archive keeps this choice.
+        weighting : str, optional
+            `rare` gives rare events more weight, and `even` does not. The archive keeps this
+            choice.
+
+        Returns
+        -------
+        Report
+            The samples that were rebuilt, and any warnings.
+
+        Raises
+        ------
+        PartlyRefused
+            If some samples have a damaged original. The others are rebuilt.
+        InputError
+            If the bandwidth or the weighting is not valid.
+        """
         from cytoarchive.maintenance.correct import reindex
 
         return _complete(reindex(self._store(), bandwidth, weighting, self._progress))
 
     def verify(self) -> Verification:
-        """Check every file's hash, the catalog against the files, and derived data."""
+        """Check each file's hash, the catalog, and a part of each index. Nothing is changed.
+
+        Returns
+        -------
+        Verification
+            The faults that were found. A fault is not raised as an error.
+
+        Examples
+        --------
+        >>> archive.verify().faults
+        []
+        """
         from cytoarchive.maintenance.verify import verify
 
         return verify(self._store(), self._progress)
 
     def backup(self, folder: File) -> Backup:
-        """Make or update a consistent copy, which is an archive too."""
+        """Copy the archive as it is at one moment, while it stays in use.
+
+        The copy is an archive too. If the folder holds an earlier copy, only what differs is
+        copied.
+
+        Parameters
+        ----------
+        folder : path
+            A new or empty folder, or an earlier copy of this archive.
+
+        Returns
+        -------
+        Backup
+            The numbers of files that were copied, checked and deleted.
+
+        Raises
+        ------
+        InputError
+            If the folder holds something else, or if one of the two folders is inside the other.
+        StoreError
+            If a file of the archive is missing or altered. No backup is made then.
+
+        Examples
+        --------
+        >>> backup = archive.backup("lab-copy")
+        >>> cytoarchive.Archive("lab-copy").info().samples
+        54
+        """
         from cytoarchive.maintenance.backup import backup
 
         return backup(self._store(), Path(folder).expanduser(), self._progress)
@@ -248,7 +407,47 @@ class Archive:
         scaled: bool = False,
         columns: Ids = None,
     ) -> Report:
-        """Write de-identified `fcs`, `parquet`, `csv` or `anndata`; or each `original`."""
+        """Write samples to a new folder, with a sheet `samples.csv` that describes them.
+
+        By default the values are compensated and linear, and ids are replaced by pseudonyms.
+
+        Parameters
+        ----------
+        folder : path
+            A new or empty folder outside the archive.
+        format : str, default "fcs"
+            `fcs`, `parquet`, `csv`, `anndata` or `original`. Originals are never de-identified.
+        samples, cases : str or list of str, optional
+            The ids of the samples, and of whole cases. By default all are selected.
+        where : str, optional
+            A SQL condition on `cohort` that narrows the selection.
+        population : str, optional
+            Write only the events of this population.
+        identified : bool, default False
+            Keep the ids, all the case's columns, the instrument and the date.
+        scaled : bool, default False
+            Write the values on the common scale.
+        columns : str or list of str, optional
+            Columns of `cohort` for the sheet, besides `diagnosis` and `specimen`.
+
+        Returns
+        -------
+        Report
+            An outcome for each sample, whose `source` is the file that was written.
+
+        Raises
+        ------
+        InputError
+            If the folder is not empty, no sample is selected, or an id, column, population or
+            format does not exist.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> len(archive.export("shared", where="diagnosis = 'B-ALL'").outcomes)
+        31
+        """
         from cytoarchive.maintenance.export import Export
 
         export = Export(Path(folder), format, population, identified, scaled, as_list(columns))
@@ -257,7 +456,33 @@ class Archive:
     def remove(
         self, *, samples: Ids = None, cases: Ids = None, patients: Ids = None, dry_run: bool = False
     ) -> Removal:
-        """Erase for good: files, rows, logged values, and their place among others' neighbours."""
+        """Erase samples, cases or patients. This cannot be undone.
+
+        Their files, rows and logged values are deleted, and whatever was fitted on them is fitted
+        again. A backup keeps them until it is updated.
+
+        Parameters
+        ----------
+        samples, cases, patients : str or list of str, optional
+            The ids of what to erase.
+        dry_run : bool, default False
+            Only list what would be erased.
+
+        Returns
+        -------
+        Removal
+            The ids of the samples and cases.
+
+        Raises
+        ------
+        InputError
+            If nothing is named, or an id does not exist.
+
+        Examples
+        --------
+        >>> archive.remove(patients="P001", dry_run=True).sample_ids
+        ['sim01']
+        """
         from cytoarchive.maintenance.remove import remove
 
         return remove(self._store(), Selection(samples, cases, patients), self._progress, dry_run)
@@ -279,7 +504,70 @@ class Archive:
         plot: File | bool | None = None,
         dots: bool = False,
     ) -> Matches:
-        """The nearest cases to the tubes of one new case, and their gates. Nothing is stored."""
+        """Find the archived cases that are nearest to one new case. The case is not stored.
+
+        With one tube, samples are ranked. With several, whole cases are. The archive's gates and
+        classifiers are applied to the tubes too.
+
+        Parameters
+        ----------
+        *tubes : path, DataSet or data frame
+            The tubes of the case, or a list of them. `from_array` makes a tube from an array.
+        k : int, default 10
+            The number of neighbours to list.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples to compare with.
+        population : str, default "all"
+            Compare only the events of this population. It is indexed at its first use.
+        exact : bool, default False
+            Compute the exact divergence from every sample, and not only from a shortlist. This is
+            slower.
+        transform : str, optional
+            `auto`, `arcsinh` or `logicle`; or `none` for values that are already transformed. By
+            default a tube is read as `add` would read it.
+        range : float, optional
+            The instrument's highest value. It replaces the one in the file.
+        spillover : path or str, optional
+            A CSV or FCS file with the spillover matrix; `file` for the tube's own matrix; or
+            `none`. By default a tube is compensated like the archived files of its instrument and
+            protocol.
+        markers : dict, optional
+            The marker that each detector or label measures.
+        gate : path, optional
+            A labels file or a gate file that selects `population` in the new tube.
+        batch : str, optional
+            The case's batch, or `none` for a new batch, if `batch.correct` is in use. By default
+            the archive infers it.
+        reasons : bool, default True
+            Explain how each of the first 50 neighbours is similar and different.
+        plot : path or bool, optional
+            Plot the events over those of the five nearest neighbours. A path ending in .png, .svg
+            or .pdf is written. True puts the figure in the result.
+        dots : bool, default False
+            Put some events of each tube in the result, encoded for the web pages.
+
+        Returns
+        -------
+        Matches
+            The neighbours and the probable diagnoses. Where there are no grounds for diagnoses,
+            `withheld` says why.
+
+        Raises
+        ------
+        InputError
+            If a tube cannot be read, shares no stain or no scale with any archived sample, or lacks
+            the population.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> matches = archive.lookup("new.fcs", k=3)
+        >>> matches.diagnoses[0].diagnosis
+        'B-ALL'
+        >>> matches.to_pandas()["rank"].tolist()
+        [1, 2, 3]
+        """
         from cytoarchive.formats.event_table import as_tube
         from cytoarchive.preprocess.options import GivenOptions, choices
         from cytoarchive.search.nearest import SearchOptions, lookup
@@ -309,7 +597,50 @@ class Archive:
         reasons: bool = True,
         plot: File | bool | None = None,
     ) -> Matches:
-        """The nearest cases to an archived sample or case; with `case`, the id is no sample's."""
+        """Find the cases that are nearest to an archived sample or case.
+
+        Parameters
+        ----------
+        id : str
+            A sample's id or, if no sample has it, a case's id.
+        case : bool, default False
+            Read `id` as a case's id, even if a sample has the same id.
+        k : int, default 10
+            The number of neighbours to list.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples to compare with.
+        population : str, default "all"
+            Compare only the events of this population. It is indexed at its first use.
+        exact : bool, default False
+            Compute the exact divergence from every sample, and not only from a shortlist. This is
+            slower.
+        reasons : bool, default True
+            Explain how each of the first 50 neighbours is similar and different.
+        plot : path or bool, optional
+            Plot the events over those of the five nearest neighbours. A path ending in .png, .svg
+            or .pdf is written. True puts the figure in the result.
+
+        Returns
+        -------
+        Matches
+            The neighbours and the probable diagnoses. Where there are no grounds for diagnoses,
+            `withheld` says why.
+
+        Raises
+        ------
+        InputError
+            If the id or the population does not exist, or if the sample is a control or has too few
+            events.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> matches = archive.similar("sim01", k=3, where="age < 18", plot=True)
+        >>> len(matches.neighbors)
+        3
+        >>> matches.figure.savefig("nearest.png")
+        """
         from cytoarchive.search.nearest import SearchOptions, similar
 
         search = similar(
@@ -326,7 +657,7 @@ class Archive:
         from cytoarchive.search.pictures import neighbors_figure
 
         figure = neighbors_figure(self._store(), search, population)
-        return replace(search.matches, figure=_kept_or_saved(figure, plot))
+        return replace(search.matches, figure=kept_or_saved(figure, plot))
 
     def find(
         self,
@@ -337,13 +668,54 @@ class Archive:
         where: str | None = None,
         thresholds: Mapping[str, float | str | None] | None = None,
     ) -> Found:
-        """The samples with such a population, as a percentage `of` all events or of another."""
+        """Find the samples that have events of some phenotype. Every event is counted.
+
+        Parameters
+        ----------
+        phenotype : str
+            Markers with levels or bounds, and populations, such as `CD19+ CD45dim CD34>500
+            debris-`.
+        min_percent : float, default 1
+            The lowest percentage that counts as found.
+        of : str, optional
+            The denominator: another phenotype, or a population. By default it is all events.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples.
+        thresholds : dict, optional
+            Thresholds for this search only, as `set_thresholds` takes them.
+
+        Returns
+        -------
+        Found
+            The samples that reach the percentage, those that do not, and those that were not
+            measured.
+
+        Raises
+        ------
+        InputError
+            If the phenotype cannot be read or names an unknown marker, or if `min_percent` is not
+            from 0 to 100.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> found = archive.find("CD19+ CD10+ CD45dim", min_percent=20)
+        >>> found.hits[0].diagnosis
+        'B-ALL'
+        """
         from cytoarchive.search.find import Phenotype, find
 
         return find(self._store(), Phenotype(phenotype, of, min_percent, where, thresholds))
 
     def thresholds(self) -> RowList[ThresholdRow]:
-        """Where each panel's markers turn positive, dim and bright, in the units of `events`."""
+        """List where each marker is positive, dim and bright.
+
+        Returns
+        -------
+        list of ThresholdRow
+            A row for each panel, scale, marker and range.
+        """
         from cytoarchive.search.thresholds import threshold_rows
 
         return RowList(threshold_rows(self._store()), ThresholdRow)
@@ -351,7 +723,28 @@ class Archive:
     def set_thresholds(
         self, values: Mapping[str, float | str | None], *, panel: str | None = None
     ) -> None:
-        """For `CD19`, `CD45dim` or `CD38bright`: a number, or None to return to the data's."""
+        """Set the thresholds that `find` uses, in place of those from the data.
+
+        Parameters
+        ----------
+        values : dict
+            A number in the units of `events` for each key. `CD19` sets where positive starts,
+            `CD45dim` where dim ends, and `CD38bright` where bright starts. None removes your
+            threshold.
+        panel : str, optional
+            The id of one panel. By default the thresholds hold for all panels.
+
+        Raises
+        ------
+        InputError
+            If a marker or the panel does not exist, or a value is not a number.
+
+        Examples
+        --------
+        >>> archive.set_thresholds({"CD19": 500})
+        >>> [row["positive_from"] for row in archive.thresholds() if row["marker"] == "CD19"]
+        [500.0]
+        """
         from cytoarchive.search.thresholds import set_thresholds
 
         set_thresholds(self._store(), values, panel)
@@ -364,7 +757,40 @@ class Archive:
         population: str = "all",
         exact: bool = False,
     ) -> Evaluation:
-        """Hold out each patient, and see whether a search finds a column's own value."""
+        """Measure how often a search finds cases with the same label.
+
+        Each case, up to 2,000, is searched among the cases of the other patients.
+
+        Parameters
+        ----------
+        label : str, default "diagnosis"
+            The column of `cohort` to predict.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples.
+        population : str, default "all"
+            Compare only the events of this population. It is indexed at its first use.
+        exact : bool, default False
+            Compute the exact divergence from every sample, and not only from a shortlist. This is
+            slower.
+
+        Returns
+        -------
+        Evaluation
+            The scores, and each case's result.
+
+        Raises
+        ------
+        InputError
+            If the column does not exist or has fewer than two values, or if no case can be scored.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> evaluation = archive.evaluate("diagnosis")
+        >>> evaluation.n_cases, evaluation.accuracy > 0.8
+        (54, True)
+        """
         from cytoarchive.search.evaluate import evaluate
         from cytoarchive.search.nearest import SearchOptions
 
@@ -385,24 +811,24 @@ class Archive:
         return table(self._store(), SPELLINGS)
 
     def states(self) -> RowList[StateRow]:
-        """Return the values of the columns that are read for the state of disease.
+        """List the values of the columns that are read for the state of disease.
 
         Returns
         -------
-        list of dict
-            `column`, `value`, `state` and `n_cases`.
+        list of StateRow
+            A row for each column and value.
         """
         from cytoarchive.search.diagnoses import list_states
 
         return RowList(list_states(self._store()), StateRow)
 
     def vocabulary(self) -> RowList[VocabularyRow]:
-        """Return every value, column and diagnosis that has a meaning, the user's first.
+        """List every value, column and diagnosis that has a meaning.
 
         Returns
         -------
-        list of dict
-            `kind`, `text`, `meaning`, `only_in` and `source`.
+        list of VocabularyRow
+            Your own terms, and then the built-in ones.
         """
         from cytoarchive.search.diagnoses import list_vocabulary
 
@@ -459,7 +885,29 @@ class Archive:
     def map_points(
         self, *, color: str = "diagnosis", population: str = "all", where: str | None = None
     ) -> list[RowList[MapPointRow]]:
-        """What `map` draws: each index's samples, with their place and their `value`."""
+        """Return the places of the samples on the FINE map, without drawing it.
+
+        Parameters
+        ----------
+        color : str, default "diagnosis"
+            The column of `cohort` to colour the samples by, or `cluster`.
+        population : str, default "all"
+            Map the samples by the events of this population.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples.
+
+        Returns
+        -------
+        list of list of MapPointRow
+            The samples of each index, the largest index first. Each index has a map of its own.
+
+        Raises
+        ------
+        InputError
+            If the column does not exist, or no indexed sample is selected.
+        QueryError
+            If `where` is not a valid condition.
+        """
         from cytoarchive.search.pictures import map_points
 
         indexes = map_points(self._indexed(population), color, population, None, where)
@@ -475,10 +923,41 @@ class Archive:
         where: str | None = None,
         place: Sequence[File] = (),
     ) -> Figure | list[str]:
-        """Draw the FINE map, with any new files on it.
+        """Draw the FINE map, on which similar samples are close together.
 
-        With `output`, write it as PNG, SVG or PDF and return any warnings. Without, return the
-        Matplotlib figure, and give the warnings through Python's `warnings` module.
+        Parameters
+        ----------
+        output : path, optional
+            The .png, .svg or .pdf file to write.
+        color : str, default "diagnosis"
+            The column of `cohort` to colour the samples by, or `cluster`.
+        population : str, default "all"
+            Map the samples by the events of this population.
+        panel : str, optional
+            The id of one panel. By default each panel gets a map.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples.
+        place : list of path, optional
+            Files to mark on the map. They are not stored.
+
+        Returns
+        -------
+        matplotlib.figure.Figure or list of str
+            Without `output`, the figure; any warnings go through Python's `warnings` module. With
+            `output`, the warnings.
+
+        Raises
+        ------
+        InputError
+            If the column does not exist, no indexed sample is selected, or no archived sample has
+            the panel of a file in `place`.
+        QueryError
+            If `where` is not a valid condition.
+
+        Examples
+        --------
+        >>> figure = archive.map(color="age")
+        >>> figure.savefig("map.pdf")
         """
         from cytoarchive.plots.figures import save_figure
         from cytoarchive.plots.map import map_figure, map_warnings
@@ -497,20 +976,87 @@ class Archive:
         return figure
 
     def sql(self, query: str, parameters: Parameters = None) -> pa.Table:
-        """Run one query. It cannot change the archive or read outside it."""
+        """Run one SQL query. It cannot change the archive or read outside it.
+
+        Parameters
+        ----------
+        query : str
+            One DuckDB query. `schema` lists the views.
+        parameters : list or dict, optional
+            The values for each `?`, or for each `$name`.
+
+        Returns
+        -------
+        pyarrow.Table
+            The result. Its `to_pandas` and `to_pylist` convert it.
+
+        Raises
+        ------
+        QueryError
+            If the query is wrong, would write, or exceeds the archive's limits on time or memory.
+
+        Examples
+        --------
+        >>> query = "select count(*) as n from case_cohort where diagnosis = ?"
+        >>> archive.sql(query, ["B-ALL"]).to_pylist()
+        [{'n': 31}]
+        """
         return table(self._for_query(query, parameters), query, parameters)
 
     def sql_rows(self, query: str, parameters: Parameters = None) -> AbstractContextManager[Rows]:
-        """As `sql`, for results too large for memory: the columns' names, and the rows in turn."""
+        """Run one SQL query, and give its rows one by one. Use this for a very large result.
+
+        Parameters
+        ----------
+        query : str
+            One DuckDB query. `schema` lists the views.
+        parameters : list or dict, optional
+            The values for each `?`, or for each `$name`.
+
+        Returns
+        -------
+        context manager
+            It gives the columns' names and an iterator of tuples. Read the rows inside the `with`
+            block.
+
+        Raises
+        ------
+        QueryError
+            If the query is wrong, would write, or exceeds the archive's limits on time or memory.
+
+        Examples
+        --------
+        >>> with archive.sql_rows("select sample_id from samples order by 1") as (names, rows):
+        ...     print(names, next(rows))
+        ['sample_id'] ('sim01',)
+        """
         return rows(self._for_query(query, parameters), query, parameters)
 
     def info(self) -> Info:
+        """Count what the archive holds.
+
+        Returns
+        -------
+        Info
+            The totals, and the counts of each panel, diagnosis and quality flag.
+
+        Examples
+        --------
+        >>> archive.info().cases
+        54
+        """
         from cytoarchive.maintenance.info import info
 
         return info(self._store())
 
     def schema(self) -> dict[str, dict[str, str]]:
-        """Each view's columns, with their types."""
+        """List the views that SQL can read.
+
+        Returns
+        -------
+        dict
+            For each view's name, a dictionary from its columns' names to their SQL types.
+        """
         query = """SELECT table_name, column_name, data_type FROM duckdb_columns()
             WHERE database_name = 'archive' AND schema_name = 'main' ORDER BY 1, column_index"""
         views: dict[str, dict[str, str]] = {}
@@ -520,7 +1066,13 @@ class Archive:
         return views
 
     def reports(self) -> RowList[ReportListingRow]:
-        """The shipped reports, and those in the archive's `reports` folder."""
+        """List the reports that `report` can run.
+
+        Returns
+        -------
+        list of ReportListingRow
+            The shipped reports, and those in the archive's `reports` folder.
+        """
         from cytoarchive.reports.running import listing
 
         return RowList(listing(self._store()), ReportListingRow)
@@ -536,268 +1088,155 @@ class Archive:
         charts: bool = False,
         neighbors: bool = True,
     ) -> Document:
-        """Run a report by name or from a .sql `Path`, and write it as HTML, CSV or XLSX."""
+        """Run a report on the cohort or on one case.
+
+        Parameters
+        ----------
+        name : str or pathlib.Path, optional
+            A report's name as a string, or a .sql file as a `Path`. By default it is `summary`, or
+            `case` if a case is given.
+        case : str, optional
+            The id of the one case to report on.
+        where : str, optional
+            A SQL condition on `cohort` that selects the samples to list. With `case`, it selects
+            those to compare the case with.
+        parameters : dict, optional
+            The value of each of the report's parameters.
+        output : path, optional
+            Also write the report to this .html, .csv or .xlsx file. This is logged.
+        charts : bool, default False
+            Draw the charts into the result, even if no HTML is written.
+        neighbors : bool, default True
+            In a case's report, list the nearest cases.
+
+        Returns
+        -------
+        Document
+            The report's tables.
+
+        Raises
+        ------
+        InputError
+            If the report, the case or a parameter does not exist, a parameter has no value, or the
+            file cannot be written.
+        QueryError
+            If `where` or one of the report's queries is wrong.
+
+        Examples
+        --------
+        >>> document = archive.report("summary", output="summary.html")
+        >>> document.sections[0].records()[0]["cases"]
+        54
+        """
         from cytoarchive.reports.running import ReportRequest, report
 
         request = ReportRequest(name, case, where, dict(parameters or {}), charts, neighbors)
         return report(self._store(), request, Path(output) if output else None)
 
     def dots(self, sample_id: str, *, population: str = "all") -> Dots:
-        """Up to 20,000 of a sample's events on the common scale, and some of each population."""
+        """Select some of a sample's events at random, for your own plots.
+
+        Parameters
+        ----------
+        sample_id : str
+            The sample.
+        population : str, default "all"
+            The population that the result's `values` are from. If the sample does not have it, they
+            are from all events.
+
+        Returns
+        -------
+        Dots
+            At most about 20,000 events, and about 3,000 of each population, on the common scale.
+
+        Raises
+        ------
+        InputError
+            If the sample does not exist.
+        """
         from cytoarchive.search.dots import dots_of_sample
 
         return dots_of_sample(self._store(), sample_id, population)
 
+    def serve(
+        self,
+        *,
+        watch: File | None = None,
+        port: int = 8642,
+        host: str = "127.0.0.1",
+        hosts: Sequence[str] = (),
+        tokens: File | None = None,
+        transform: str | None = None,
+        spillover: File | None = None,
+        date_order: str | None = None,
+        max_upload: int = 2000,
+        max_seconds: int = 30,
+        max_memory: int = 1000,
+        max_rows: int = 100_000,
+        ready: Callable[[Addresses], None] | None = None,
+    ) -> None:
+        """Serve the web pages and the HTTP API, until the program is interrupted.
+
+        The connection is not encrypted. Use TLS for other machines.
+
+        Parameters
+        ----------
+        watch : path, optional
+            A folder whose new files and sheets are added.
+        port : int, default 8642
+            The port to listen on. 0 chooses a free one.
+        host : str, default "127.0.0.1"
+            The address to listen on.
+        hosts : list of str, optional
+            The host names that users type. They are needed if `host` is not this machine's loopback
+            address.
+        tokens : path, optional
+            A TOML file of users' tokens. Without it, each start makes new tokens.
+        transform, spillover, date_order : optional
+            As in `add`, for the files in the watched folder.
+        max_upload : int, default 2000
+            The largest upload in one request, in megabytes.
+        max_seconds, max_memory, max_rows : int
+            The limits on one query: by default 30 seconds, 1,000 megabytes and 100,000 rows.
+        ready : callable, optional
+            Called once, when connections are accepted. Its argument has `owner` and `viewer`: the
+            addresses that sign a browser in. By default they are printed.
+
+        Raises
+        ------
+        InputError
+            If the port is in use, the file of tokens cannot be used, or an option is not valid.
+        """
+        from cytoarchive.web.app import serve
+
+        serve(
+            self,
+            watch=watch,
+            port=port,
+            host=host,
+            hosts=hosts,
+            tokens=tokens,
+            transform=transform,
+            spillover=spillover,
+            date_order=date_order,
+            max_upload=max_upload,
+            max_seconds=max_seconds,
+            max_memory=max_memory,
+            max_rows=max_rows,
+            ready=ready or partial(print, flush=True),
+        )
+
     def record_download(self, kind: str, query: str) -> None:
-        """Log that a query's result was given out as a file."""
+        """Write in the audit log that a query's result was given to someone as a file.
+
+        Parameters
+        ----------
+        kind : str
+            The type of the file, such as `csv`.
+        query : str
+            The SQL. Constants that could name a person are masked in the log.
+        """
         self._store().record_query("download", kind, query)
-
-
-class _CommandGroup:
-    """A group of commands, such as `gate`."""
-
-    def __init__(self, archive: Archive) -> None:
-        self._store, self._progress = archive._store, archive._progress
-        self._edit, self._indexed = archive._edit, archive._indexed
-
-
-class Gates(_CommandGroup):
-    def import_(
-        self,
-        *files: File,
-        samples: Ids = None,
-        where: str | None = None,
-        prefix: str = "",
-        name: str | None = None,
-    ) -> Report:
-        """Labels files, Gating-ML, FlowJo workspaces, or a trained gate's JSON under `name`."""
-        from cytoarchive.populations.gates import import_files
-
-        paths, which = [Path(file) for file in files], Selection(samples, where=where)
-        return self._edit(import_files, paths, which, prefix, name)
-
-    def define(
-        self,
-        name: str,
-        condition: str,
-        *,
-        scaled: bool = False,
-        parent: str | None = None,
-        samples: Ids = None,
-        where: str | None = None,
-        scale_of: str | None = None,
-    ) -> Report:
-        """A population by a SQL condition on `events`, or with `scaled` on `scaled_events`.
-
-        It holds on the scale of the sample `scale_of`, or else on the one that its numbers suit.
-        """
-        from cytoarchive.populations.conditions import define
-        from cytoarchive.store.definitions import Condition
-
-        which = Selection(samples, where=where)
-        return self._edit(
-            define, Condition(name, condition, scaled, parent, key=None), which, scale_of
-        )
-
-    def draw(
-        self,
-        name: str,
-        channels: tuple[str, str],
-        polygon: Sequence[tuple[float, float]],
-        *,
-        parent: str | None = None,
-        samples: Ids = None,
-        scale_of: str | None = None,
-    ) -> Report:
-        """A population by a polygon's corners, on the common scale of two channels.
-
-        `scale_of` is the sample that it was drawn on. It holds only on that sample's scale.
-        """
-        from cytoarchive.populations.polygon import inside
-
-        return self.define(
-            name,
-            inside(channels, polygon),
-            scaled=True,
-            parent=parent,
-            samples=samples,
-            scale_of=scale_of,
-        )
-
-    def train(
-        self,
-        name: str,
-        *,
-        labels: str,
-        where: str | None = None,
-        parent: str | None = None,
-        channels: Ids = None,
-        gammas: Sequence[float] = (),
-        costs: Sequence[float] = (),
-    ) -> Report:
-        """Learn the labels, and gate every sample that has the channels, now and later."""
-        from cytoarchive.populations.gates import train
-        from cytoarchive.populations.training import TrainingRequest
-
-        request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
-        return self._edit(train, name, request, self._progress)
-
-    def evaluate(
-        self,
-        *,
-        labels: str,
-        where: str | None = None,
-        parent: str | None = None,
-        channels: Ids = None,
-        gammas: Sequence[float] = (),
-        costs: Sequence[float] = (),
-        test: str | None = None,
-        splits: int = 10,
-        replicates: str = "case_id",
-        by_class: bool = False,
-        plot: File | bool | None = None,
-    ) -> GateEvaluation:
-        """Hold out each patient in turn, or else the samples that `test` selects."""
-        from cytoarchive.populations.evaluation import GateEvaluator
-        from cytoarchive.populations.training import TrainingRequest
-
-        request = TrainingRequest(labels, where, parent, as_list(channels), gammas, costs)
-        trial = GateEvaluator(test, splits, replicates, by_class, bool(plot))
-        evaluation = trial.run(self._store(), request, self._progress)
-        if not plot or evaluation.figure is None:
-            return evaluation
-        return replace(evaluation, figure=_kept_or_saved(evaluation.figure, plot))
-
-    def export(self, name: str, file: File) -> None:
-        from cytoarchive.populations.gates import export
-
-        export(self._store(), name, Path(file))
-
-    def drop(self, name: str) -> Report:
-        """Delete a trained gate, imported labels or a condition."""
-        from cytoarchive.populations.gates import drop
-
-        return self._edit(drop, name)
-
-    def index(self, *populations: str) -> Report:
-        """Index populations now, and not at their first search."""
-        from cytoarchive.populations.gates import index
-
-        return self._edit(index, populations)
-
-    def set_limits(self, *, detection: int, quantification: int) -> None:
-        """The least counts of events that are detected, and that are quantified."""
-        from cytoarchive.populations.gates import set_limits
-
-        set_limits(self._store(), detection, quantification)
-
-
-class Classifiers(_CommandGroup):
-    def train(
-        self,
-        name: str,
-        *,
-        label: str,
-        reference: object,
-        where: str | None = None,
-        reference_where: str | None = None,
-        columns: Ids = None,
-        percentiles: Sequence[float] = (),
-        max_columns: int = 25,
-    ) -> Training:
-        """Learn a column of `cases`, and classify every case, now and later."""
-        from cytoarchive.classify.learning_set import LearningSet
-        from cytoarchive.classify.training import train
-
-        group = LearningSet(label, str(reference), where, reference_where)
-        return train(
-            self._store(),
-            name,
-            group,
-            columns=as_list(columns),
-            percentiles=percentiles,
-            max_columns=max_columns,
-            progress=self._progress,
-        )
-
-    def show(
-        self, name: str, *, case: str | None = None, picture: File | None = None
-    ) -> RowList[MaskRow]:
-        """The kept columns, thresholds and masks; for a case, which positions agree."""
-        from cytoarchive.classify.patterns import show
-
-        if picture:
-            _kept_or_saved(self.plot(name, case=case), picture)
-        return RowList(show(self._store(), name, case))
-
-    def plot(self, name: str, *, case: str | None = None) -> Figure:
-        """Return the picture that `show` writes, as a Matplotlib figure."""
-        from cytoarchive.classify.patterns import figure
-
-        return figure(self._store(), name, case)
-
-    def export(self, name: str, file: File) -> None:
-        from cytoarchive.classify.patterns import export
-
-        export(self._store(), name, Path(file))
-
-    def import_(
-        self,
-        file: File,
-        *,
-        name: str | None = None,
-        label: str = "diagnosis",
-        reference: object = "",
-        where: str | None = None,
-    ) -> list[str]:
-        """Fit a classifier's file to this archive's reference cases. Returns any warnings."""
-        from cytoarchive.classify.learning_set import LearningSet
-        from cytoarchive.classify.training import import_classifier
-
-        return import_classifier(
-            self._store(), Path(file), name, LearningSet(label, str(reference), where, None)
-        )
-
-    def compare(self, first: File, second: File) -> Comparison:
-        """Each is a classifier's name or its .json file."""
-        from cytoarchive.classify.patterns import compare
-
-        return compare(self._store(), str(first), str(second))
-
-    def drop(self, name: str) -> None:
-        from cytoarchive.classify.training import drop
-
-        drop(self._store(), name)
-
-
-class BatchEffects(_CommandGroup):
-    def show(self, columns: Ids = None, *, population: str = "all") -> RowList[BatchEffectRow]:
-        """How often the nearest neighbour shares a column's value, beside chance."""
-        from cytoarchive.search.effects import batch_effects
-
-        effects = batch_effects(self._indexed(population), as_list(columns), population)
-        return RowList(effects, BatchEffectRow)
-
-    def correct(self, column: str, *, reference: str | None = None) -> Report:
-        """Correct the search for a column, now and later; fitted on the `reference` samples."""
-        from cytoarchive.index.batches import correct_for
-
-        return correct_for(self._store(), column, reference, self._progress)
-
-    def drop(self) -> Report:
-        from cytoarchive.index.batches import correct_for
-
-        return correct_for(self._store(), None, None, self._progress)
-
-
-def _kept_or_saved(figure: Figure, plot: File | bool) -> Figure | None:
-    """Write the figure if `plot` names a file. Otherwise return it, for the result to hold."""
-    if isinstance(plot, bool):
-        return figure
-    from cytoarchive.plots.figures import save_figure
-
-    save_figure(figure, Path(plot))
-    return None
 
 
 def _flat(arguments: Sequence[Any]) -> list[Any]:

@@ -32,8 +32,9 @@ def test_the_examples(tmp_path, monkeypatch, capsys):
         assert not app(shlex.split(line)[1:], standalone_mode=False), line
     assert "54 added" in capsys.readouterr().out
     lab = Lab(tmp_path)
+    names = {"values": np.random.default_rng(0).lognormal(8, 1, (500, 4))}
     for code in blocks("python", "commands.md"):
-        exec(code, names := {"values": np.random.default_rng(0).lognormal(8, 1, (500, 4))})
+        exec(code, names)
     for query in blocks("sql"):
         assert names["archive"].report(lab.file("example.sql", query)).sections[0].columns
 

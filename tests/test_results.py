@@ -66,6 +66,7 @@ def results(tmp_path_factory):
         "map_points": archive.map_points()[0],
         "reports": archive.reports(),
         "batch": archive.batch.show(),
+        "dots": archive.dots("sim01"),
         "masks": archive.classif1.show("c", case="sim01"),
     }
 
@@ -159,7 +160,10 @@ def test_results_survive_pickling(results):
         if getattr(result, "figure", None):
             assert len(copy.figure.axes) == len(result.figure.axes)
             copy = dataclasses.replace(copy, figure=result.figure)
-        assert copy == result, name
+        if name == "dots":
+            np.testing.assert_array_equal(copy.values, result.values)
+        else:
+            assert copy == result, name
 
 
 def test_events_survive_pickling_without_their_file(lab):
@@ -171,8 +175,7 @@ def test_events_survive_pickling_without_their_file(lab):
     path.unlink()
     for data_set in pickle.loads(pickled):
         np.testing.assert_array_equal(data_set.read(3, 9), values[3:9])
-    archive = pickle.loads(pickle.dumps(lab.archive))
-    assert pickle.loads(pickle.dumps(archive.dots("a"))).values.shape == (5, 400)
+    assert pickle.loads(pickle.dumps(lab.archive)).info().events == len(values)
 
 
 def subclasses(base):

@@ -44,10 +44,7 @@ def serve(
     max_rows: Annotated[int, limit("The most rows in one result.", "N")] = 100_000,
 ) -> None:
     """Serve the web pages and the HTTP API, and watch a folder."""
-    from cytoarchive.web import app
-
-    app.serve(
-        o.archive(folder),
+    o.archive(folder).serve(
         watch=watch,
         port=port,
         host=host,

@@ -32,7 +32,30 @@ ONE_OR_HUNDRED = re.compile(r"1(00)?([.,]0*)?")
 
 
 def from_array(values: Any, channels: Sequence[str] | None = None) -> DataSet:
-    """Return a data set for a data frame, or for an array of events by channels and its names."""
+    """Make a tube from events in memory, for `Archive.lookup`.
+
+    Parameters
+    ----------
+    values : array or data frame
+        A row for each event, and a column for each channel.
+    channels : list of str, optional
+        The channels' names. By default they are the data frame's columns.
+
+    Returns
+    -------
+    DataSet
+        The tube.
+
+    Raises
+    ------
+    InputError
+        If a value is not a number, or if there is not one name for each column.
+
+    Examples
+    --------
+    >>> cytoarchive.from_array([[52000, 310], [48000, 9500]], ["FSC-A", "CD19"]).n_events
+    2
+    """
     names = channels if channels is not None else getattr(values, "column_names", None)
     names = [str(name) for name in (getattr(values, "columns", ()) if names is None else names)]
     try:

@@ -42,7 +42,30 @@ Bytes = bytes | FileBytes
 
 
 def read_fcs(path: str | PathLike[str]) -> list[DataSet]:
-    """Read every data set in an FCS or LMD file. Each has `values`, `channels` and `keywords`."""
+    """Read every data set in an FCS or LMD file.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+
+    Returns
+    -------
+    list of DataSet
+        Each data set's values as they are stored, with its channels and keywords. Most files
+        have one.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or is not a valid FCS file.
+
+    Examples
+    --------
+    >>> [tube] = cytoarchive.read_fcs("new.fcs")
+    >>> tube.values.shape == (tube.n_events, len(tube.channels))
+    True
+    """
     with reading(path):
         data_sets = parse_fcs(FileBytes(Path(path)))
         for data_set in data_sets:

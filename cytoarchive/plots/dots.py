@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -12,6 +12,10 @@ from cytoarchive.methods.cytometry.markers import SCATTER, marker_order
 from cytoarchive.methods.cytometry.transforms import Scale
 from cytoarchive.plots.colors import GREY, POPULATION_COLORS
 from cytoarchive.results import Tube
+from cytoarchive.tabular import data_frame, html_block, html_heading, html_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_PAIRS_PER_NEIGHBOR = 4
 MarkerPair = tuple[str, str]  # The first marker is on the x axis.
@@ -19,23 +23,41 @@ MarkerPair = tuple[str, str]  # The first marker is on the x axis.
 
 @dataclass(frozen=True)
 class Axis:
-    """A channel that can be plotted."""
+    """A channel that can be plotted.
 
-    name: str  # This is its column in `events`.
+    Attributes
+    ----------
+    name
+        Its column in `events`.
+    marker
+        The marker that it is compared as, if any.
+    scale
+        The function that puts its linear values on the common scale.
+    """
+
+    name: str
     marker: str | None
     scale: Scale
 
 
 @dataclass(frozen=True)
 class PopulationLayer:
-    """A population that can be drawn over all the events of its sample."""
+    """A population that can be drawn over all the events of its sample.
+
+    Attributes
+    ----------
+    name, color
+        The population, and its colour.
+    shown
+        Whether a report draws it, and a web page starts with it.
+    """
 
     name: str
     color: str
-    shown: bool  # A report draws only these layers. A page starts with them.
+    shown: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Dots:
     """A selection of one sample's events on the common scale, for plotting.
 
@@ -59,22 +81,64 @@ class Dots:
     counts: dict[str, int] = field(default_factory=dict)
     cleanup: frozenset[str] = frozenset()
 
+    def __repr__(self) -> str:
+        return f"Dots(<{self.values.shape[1]:,} events>, <{len(self.axes)} channels>)"
+
+    def _repr_html_(self) -> str:
+        names = [axis.name for axis in self.axes]
+        return html_block([html_heading("Dots"), html_table(names, self.values.T.tolist())])
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Convert `values` to a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each selected event, and a column for each channel.
+
+        Raises
+        ------
+        InputError
+            If pandas is not installed.
+        """
+        return data_frame([axis.name for axis in self.axes], self.values.T.tolist())
+
     def position(self, name: str) -> int | None:
-        """Return the index of the axis with this marker or channel name, if there is one."""
+        """Find a channel among the axes.
+
+        Parameters
+        ----------
+        name : str
+            A marker, or a channel's name.
+
+        Returns
+        -------
+        int or None
+            Its position in `axes` and its row in `values`, if the sample has it.
+        """
         for position, axis in enumerate(self.axes):
             if name.lower() in (axis.name.lower(), (axis.marker or "").lower()):
                 return position
         return None
 
     def pairs(self) -> list[MarkerPair]:
-        """Pair the markers for an overview of the sample, or the channels if it has no markers."""
+        """Pair the markers for an overview of the sample, or the channels if it has no markers.
+
+        Returns
+        -------
+        list of pairs of str
+            The names on the x axis and the y axis of each plot.
+        """
         markers = sorted((axis.marker for axis in self.axes if axis.marker), key=marker_order)
         return marker_pairs(markers or [axis.name for axis in self.axes])
 
     def layers(self) -> list[PopulationLayer]:
         """List the populations in drawing order: largest first, then the cleanup populations.
 
-        The smallest ones are shown, as many as there are colours. Cleanup ones are not shown.
+        Returns
+        -------
+        list of PopulationLayer
+            The smallest are marked as shown, as many as there are colours. Cleanup ones are not.
         """
         names = sorted(self.counts, key=lambda name: (name in self.cleanup, -self.counts[name]))
         shown = [name for name in names if name not in self.cleanup][-len(POPULATION_COLORS) :]
@@ -84,7 +148,13 @@ class Dots:
         ]
 
     def plain(self) -> dict[str, Any]:
-        """Return what a page needs, ready for JSON. Events are little-endian float32 in base64."""
+        """Convert the dots for a web page.
+
+        Returns
+        -------
+        dict
+            Values that JSON can hold. The events are little-endian float32 in base64.
+        """
         return {
             "axes": [*map(_plain_axis, self.axes, self.values)],
             "values": _as_base64(self.values),

@@ -28,7 +28,17 @@ UNFINISHED = {
 
 @dataclass(frozen=True)
 class Limits:
-    """The limits on each of a user's queries."""
+    """The limits on each of a user's SQL queries.
+
+    Attributes
+    ----------
+    seconds
+        The longest time for one query.
+    megabytes
+        The most memory for one query.
+    rows
+        The most rows in a table of a report, or in an answer of the web service.
+    """
 
     seconds: float = 30
     megabytes: int = 1000

@@ -1,8 +1,10 @@
 """Build the FastAPI application, and run it."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -51,6 +53,9 @@ class Addresses:
     owner: str  # With a file of tokens, this has the first one.
     viewer: str | None  # This is read-only. With a file of tokens, it is None.
 
+    def __str__(self) -> str:
+        return f"{self.owner}\nRead-only, for viewers: {self.viewer}" if self.viewer else self.owner
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceSettings:
@@ -66,25 +71,23 @@ class ServiceSettings:
 def serve(
     archive: "Archive",
     *,
-    watch: str | PathLike[str] | None = None,
-    port: int = 8642,
-    host: str = "127.0.0.1",
-    hosts: Sequence[str] = (),
-    tokens: str | PathLike[str] | None = None,
-    transform: str | None = None,
-    spillover: str | PathLike[str] | None = None,
-    date_order: str | None = None,
-    max_upload: int = 2000,
-    max_seconds: int = 30,
-    max_memory: int = 1000,
-    max_rows: int = 100_000,
+    watch: str | PathLike[str] | None,
+    port: int,
+    host: str,
+    hosts: Sequence[str],
+    tokens: str | PathLike[str] | None,
+    transform: str | None,
+    spillover: str | PathLike[str] | None,
+    date_order: str | None,
+    max_upload: int,
+    max_seconds: int,
+    max_memory: int,
+    max_rows: int,
     ready: Callable[[Addresses], None],
 ) -> None:
-    """Serve an archive until the process is interrupted.
-
-    The options are those of `cytoarchive serve`; `max_upload` and `max_memory` are in megabytes.
-    `ready` is called once, as soon as connections are accepted.
-    """
+    """Serve an archive until the process is interrupted. `Archive.serve` describes the options."""
+    if min(max_upload, max_seconds, max_memory, max_rows) < 1:
+        raise InputError("max_upload, max_seconds, max_memory and max_rows must be at least 1")
     settings = ServiceSettings(
         users=read_users(Path(tokens)) if tokens else new_users(),
         limits=Limits(max_seconds, max_memory, max_rows),
@@ -106,7 +109,27 @@ def serve(
         config = uvicorn.Config(
             app, access_log=False, log_level="warning", server_header=False, ws="none"
         )
-        uvicorn.Server(config).run([listener])
+        _run(uvicorn.Server(config), listener)
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+    """Run the server. A notebook's thread has an event loop already, so there it needs another."""
+    if not _has_event_loop():
+        server.run([listener])
+        return
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(server.run, [listener]).result()
+        finally:
+            server.should_exit = True
+
+
+def _has_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def create_app(archive: "Archive", settings: ServiceSettings) -> FastAPI:

@@ -57,7 +57,27 @@ class Classif1(ClassifierMixin, BaseEstimator):
         self.unclassified, self.random_state = unclassified, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Choose the columns, thresholds and masks. `groups` is each case's patient."""
+        """Choose the columns, thresholds and masks.
+
+        Parameters
+        ----------
+        X : array
+            A row for each case, and a column for each feature. It may hold NaN.
+        y : array
+            Each case's class.
+        groups : array, optional
+            Each case's patient. By default each case is another patient.
+
+        Returns
+        -------
+        Classif1
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If `y` holds one class only, or lacks the reference.
+        """
         values, labels = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(labels)
         self.classes_, classes = np.unique(labels, return_inverse=True)
@@ -77,13 +97,35 @@ class Classif1(ClassifierMixin, BaseEstimator):
         return self.fit_reference(np.asarray(X, float)[rank[classes] == 0])
 
     def fit_reference(self, X: ArrayLike) -> Self:
-        """Keep the masks, and take the thresholds from another laboratory's reference cases."""
+        """Keep the masks, and take the thresholds from another laboratory's reference cases.
+
+        Parameters
+        ----------
+        X : array
+            A row for each case, and the same columns as in `fit`.
+
+        Returns
+        -------
+        Classif1
+            This estimator.
+        """
         values = np.asarray(X, float)[:, self.columns_]
         self.low_, self.high_ = percentiles(values, [self.levels_, 100 - self.levels_])
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
-        """Return each case's class, or `unclassified`."""
+        """Classify cases.
+
+        Parameters
+        ----------
+        X : array
+            A row for each case, and the same columns as in `fit`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each case's class, or `unclassified`.
+        """
         called, _ = self._classify(X)
         if (called >= 0).all():
             return self.classes_[called]
@@ -93,7 +135,18 @@ class Classif1(ClassifierMixin, BaseEstimator):
         return np.append(self.classes_, unclassified)[called]
 
     def coincidence(self, X: ArrayLike) -> NDArray:
-        """Return the share of each case's values that match its best mask; NaN if too few."""
+        """Measure how well each case matches its best mask.
+
+        Parameters
+        ----------
+        X : array
+            A row for each case, and the same columns as in `fit`.
+
+        Returns
+        -------
+        numpy.ndarray
+            The share of each case's values that match. It is NaN if the case has too few values.
+        """
         return self._classify(X)[1]
 
     def _classify(self, X: ArrayLike) -> tuple[NDArray, NDArray]:

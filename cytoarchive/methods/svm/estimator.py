@@ -42,9 +42,26 @@ class SVMGate(ClassifierMixin, BaseEstimator):
         self.most_events, self.random_state = most_events, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Train on X, which is events by channels on a scale such as arcsinh.
+        """Train the gate.
 
-        `groups` is each event's patient. With it, γ and C are chosen on held-out patients.
+        Parameters
+        ----------
+        X : array
+            A row for each event, and a column for each channel, on a scale such as arcsinh.
+        y : array
+            Each event's class.
+        groups : array, optional
+            Each event's patient. With it, γ and C are chosen on held-out patients.
+
+        Returns
+        -------
+        SVMGate
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If `y` holds one class only.
         """
         events, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
@@ -70,14 +87,34 @@ class SVMGate(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
-        """Return each event's class."""
+        """Classify events.
+
+        Parameters
+        ----------
+        X : array
+            A row for each event, and the same channels as in `fit`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Each event's class.
+        """
         events = self._checked(X)
         return self.classes_[self.machine_.call(events)[0]]
 
     def decision_function(self, X: ArrayLike) -> NDArray:
-        """Return each event's decision value, which is positive for the second of two classes.
+        """Compute the values that events are classified by.
 
-        With more classes, return each class's votes, as events by classes.
+        Parameters
+        ----------
+        X : array
+            A row for each event, and the same channels as in `fit`.
+
+        Returns
+        -------
+        numpy.ndarray
+            With two classes, a value for each event, which is positive for the second class. With
+            more, a row for each event, which holds each class's votes.
         """
         events = self._checked(X)
         if len(self.classes_) == 2:

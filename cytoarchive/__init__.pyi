@@ -1,0 +1,12 @@
+from .archive import Archive as Archive
+from .errors import CytoarchiveError as CytoarchiveError
+from .errors import DamageError as DamageError
+from .errors import InputError as InputError
+from .errors import QueryError as QueryError
+from .errors import StoreError as StoreError
+from .formats.event_table import from_array as from_array
+from .formats.fcs import read_fcs as read_fcs
+from .methods.classif1.estimator import Classif1 as Classif1
+from .methods.svm.estimator import SVMGate as SVMGate
+from .results import PartlyRefused as PartlyRefused
+from .store.store import Limits as Limits
