@@ -49,9 +49,9 @@ class NumberFormat:
         first_place = min(i for i, token in enumerate(self.tokens) if token in DIGIT_PLACES)
         for i, token in reversed(list(enumerate(self.tokens))):
             if token in DIGIT_PLACES:
-                taken = digits if i == first_place else digits[-1:]
-                digits = digits.removesuffix(taken)
-                shown = (taken or ("0" if token == "0" else "")) + shown
+                used_digits = digits if i == first_place else digits[-1:]
+                digits = digits.removesuffix(used_digits)
+                shown = (used_digits or ("0" if token == "0" else "")) + shown
             elif token[0] not in "_*[":
                 shown = token.strip('"').removeprefix("\\") + shown
         return shown.strip()

@@ -121,15 +121,15 @@ class _DivergenceCache:
 
     def __init__(self, density: Callable[[int], Density]) -> None:
         self._density = density
-        self._known: dict[tuple[int, int], float] = {}  # by two positions, the lower first
+        self._computed: dict[tuple[int, int], float] = {}  # by two positions, the lower first
 
     def divergences(self, i: int, others: list[int]) -> NDArray:
         pairs = {j: (min(i, j), max(i, j)) for j in others}
-        values = {j: self._known.get(pair) for j, pair in pairs.items()}
+        values = {j: self._computed.get(pair) for j, pair in pairs.items()}
         missing = [j for j, value in values.items() if value is None]
         computed = divergences(self._density(i), [self._density(j) for j in missing]).tolist()
-        if len(self._known) > CACHED_PAIRS:
-            self._known.clear()
+        if len(self._computed) > CACHED_PAIRS:
+            self._computed.clear()
         for j, value in zip(missing, computed, strict=True):
-            values[j] = self._known[pairs[j]] = value
+            values[j] = self._computed[pairs[j]] = value
         return np.array([values[j] for j in others])

@@ -134,15 +134,15 @@ class Export:
             return [ANNDATA] * len(records)
         is_original = self.format == "original"
         sources = [record.original if is_original else record.key for record in records]
-        taken, names = {SHEET}, dict[str, str]()
+        in_use, names = {SHEET}, dict[str, str]()
         for source, record, shown_id in zip(sources, records, shown_ids, strict=True):
             if source not in names:
                 stem = re.sub(r"[^\w.+() -]|^[. +-]", "_", shown_id)[:LONGEST_NAME]
                 suffix = record.suffix if is_original else f".{self.format}"
-                if f"{stem}{suffix}".casefold() in taken:
+                if f"{stem}{suffix}".casefold() in in_use:
                     stem += f"-{record.key[:8]}"
                 names[source] = stem + suffix
-                taken.add(names[source].casefold())
+                in_use.add(names[source].casefold())
         return [names[source] for source in sources]
 
     def _write(self, archive: Path, items: list[ExportItem], progress: Progress) -> None:

@@ -80,8 +80,10 @@ class SampleGates:
     def __init__(
         self, sample: PreprocessedSample, definitions: Definitions, is_specimen: bool = True
     ) -> None:
-        taken = {name.lower() for name in definitions.kinds}
-        if clash := [name.column for name in sample.naming.names if name.column.lower() in taken]:
+        gate_names = {name.lower() for name in definitions.kinds}
+        if clash := [
+            name.column for name in sample.naming.names if name.column.lower() in gate_names
+        ]:
             raise InputError(
                 f"its channel {clash[0]} has the name of a population; drop that first"
             )

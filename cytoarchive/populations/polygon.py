@@ -1,4 +1,4 @@
-"""A drawn gate as a SQL condition."""
+"""Turn a drawn polygon into a SQL condition."""
 
 import math
 from collections.abc import Sequence
@@ -7,16 +7,19 @@ from itertools import pairwise
 from cytoarchive.errors import InputError
 from cytoarchive.store.sql import quoted
 
-MOST_CORNERS = 200
-FARTHEST = 1e12
+MAX_CORNERS = 200
+MAX_COORDINATE = 1e12
 
 
 def inside(channels: tuple[str, str], polygon: Sequence[tuple[float, float]]) -> str:
-    """An event is inside if a ray from it to the right crosses an odd number of edges."""
+    """Return the condition that an event is inside the polygon.
+
+    An event is inside if a line from it to the right crosses an odd number of edges.
+    """
     corners = [(float(x), float(y)) for x, y in polygon]
-    if not 3 <= len(corners) <= MOST_CORNERS:
-        raise InputError(f"a polygon needs 3 to {MOST_CORNERS} corners")
-    if not all(abs(value) < FARTHEST for corner in corners for value in corner):
+    if not 3 <= len(corners) <= MAX_CORNERS:
+        raise InputError(f"a polygon needs 3 to {MAX_CORNERS} corners")
+    if not all(abs(value) < MAX_COORDINATE for corner in corners for value in corner):
         raise InputError("a polygon's corners must be finite numbers")
     x, y = map(quoted, channels)
     crossings = [

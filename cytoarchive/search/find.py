@@ -7,11 +7,10 @@ import numpy as np
 
 from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.cytometry.detectors import parse_detector
-from cytoarchive.methods.cytometry.phenotype import Term, parse_phenotype
+from cytoarchive.methods.cytometry.phenotype import PhenotypeTerm, parse_phenotype
 from cytoarchive.methods.cytometry.transforms import Scale, holds_on
 from cytoarchive.preprocess.numbers import other_scale_reason, scale_of_numbers
 from cytoarchive.results import Found, Hit
-from cytoarchive.search.doubts import scale_warnings
 from cytoarchive.search.notes import counted
 from cytoarchive.search.samples import (
     IndexedPanel,
@@ -19,6 +18,7 @@ from cytoarchive.search.samples import (
     load_samples,
     retry_after_change,
 )
+from cytoarchive.search.scale_warnings import scale_warnings
 from cytoarchive.search.thresholds import (
     ParsedThresholds,
     TypedThresholds,
@@ -132,14 +132,14 @@ class _ConditionWriter:
     """Writes a phenotype and its denominator as SQL, once for all samples with the same columns."""
 
     samples: IndexedSamples
-    terms: list[Term]
-    denominator_terms: list[Term]
+    terms: list[PhenotypeTerm]
+    denominator_terms: list[PhenotypeTerm]
     user_thresholds: UserThresholds
     guessed_markers: set[str] = field(default_factory=set)  # whose thresholds so far were guesses
     _written: dict[object, Conditions] = field(default_factory=dict)
 
     def conditions(self, panel: IndexedPanel, columns: Mapping[str, EventColumn]) -> Conditions:
-        def sql(terms: list[Term]) -> str:
+        def sql(terms: list[PhenotypeTerm]) -> str:
             parts = (self._term(term, panel, columns[term.name.lower()]) for term in terms)
             return " AND ".join(parts) or "true"
 
@@ -148,7 +148,7 @@ class _ConditionWriter:
             self._written[key] = Conditions(sql(self.terms), sql(self.denominator_terms))
         return self._written[key]
 
-    def _term(self, term: Term, panel: IndexedPanel, column: EventColumn) -> str:
+    def _term(self, term: PhenotypeTerm, panel: IndexedPanel, column: EventColumn) -> str:
         name = quoted(column.name)
         if isinstance(column, PopulationColumn):
             inside = f"{name} = {literal(column.member_class)}" if column.member_class else name
@@ -177,7 +177,7 @@ def _read_columns(store: Store, names: frozenset[str]) -> NamedColumns:
         return named_columns(db, names)
 
 
-def _numbers(terms: list[Term], typed: ParsedThresholds) -> dict[str, list[float]]:
+def _numbers(terms: list[PhenotypeTerm], typed: ParsedThresholds) -> dict[str, list[float]]:
     """Return each name's numbers: its bounds, and the thresholds that this search gives it."""
     numbers: dict[str, list[float]] = {}
     for term in terms:

@@ -13,10 +13,10 @@ from cytoarchive.methods.fine.voting import VOTERS
 from cytoarchive.results import Diagnosis, Matches, Neighbor, Tube
 from cytoarchive.search import notes
 from cytoarchive.search.distances import TubeDistances
-from cytoarchive.search.doubts import scale_warnings
 from cytoarchive.search.ranking import Ranking, rank
 from cytoarchive.search.reasons import reasons
 from cytoarchive.search.samples import IndexedSamples, load_samples, retry_after_change
+from cytoarchive.search.scale_warnings import scale_warnings
 from cytoarchive.search.thresholds import scaled_levels
 from cytoarchive.search.tubes import SearchedTube, archived_tube
 from cytoarchive.search.voting import Vote, vote
@@ -26,7 +26,7 @@ from cytoarchive.store.store import Store
 
 if TYPE_CHECKING:
     from cytoarchive.formats.dataset import DataSet
-    from cytoarchive.search.doubts import scale_warnings
+    from cytoarchive.search.scale_warnings import scale_warnings
 from cytoarchive.search.new_files import FileOptions
 
 MIN_PROBABILITY = 0.001  # of a diagnosis that is listed

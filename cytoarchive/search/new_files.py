@@ -115,10 +115,10 @@ def read_files(
     return LookedUpFiles(tubes, populations, calls, warnings)
 
 
-def _distinct_name(name: str, taken: Collection[str]) -> str:
+def _distinct_name(name: str, in_use: Collection[str]) -> str:
     """Return the name itself or, if it is taken, "name (2)", "name (3)" and so on."""
     candidate, number = name, 1
-    while candidate in taken:
+    while candidate in in_use:
         number += 1
         candidate = f"{name} ({number})"
     return candidate

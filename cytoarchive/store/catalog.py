@@ -87,7 +87,7 @@ def attach(db: Db, path: Path, name: str, *, write: bool) -> None:
 
 
 def damaged(path: Path, error: Exception) -> StoreError:
-    return StoreError(f"{path}: it is damaged; go on with a backup ({str(error).splitlines()[0]})")
+    return StoreError(f"{path}: it is damaged; use a backup instead ({str(error).splitlines()[0]})")
 
 
 def read_through(db: Db, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Files named by their content, and making them durable."""
+"""Name files by the hash of their content, check them, and sync them to the disk."""
 
 import hashlib
 import os
@@ -31,11 +31,12 @@ def derived_name(kind: str, key: str, content: Path) -> str:
 
 
 def matches(name: str, content: Path) -> bool:
-    """Every name ends with the digest of its file, or with the start of that."""
+    """Check a file against its name, which ends with the file's hash or the start of it."""
     return sha256(content).startswith(Path(name).stem.rpartition("-")[2])
 
 
 def fault(folder: Path, name: str) -> str | None:
+    """Return what is wrong with one of the archive's files, or None if it is intact."""
     try:
         return None if matches(name, folder / name) else ALTERED
     except OSError as error:
@@ -43,25 +44,26 @@ def fault(folder: Path, name: str) -> str | None:
 
 
 def intact(folder: Path, name: str) -> Path:
+    """Return the path of one of the archive's files, or raise DamageError if it is damaged."""
     if cause := fault(folder, name):
         raise DamageError(f"{folder / name}: {cause}; run `verify`")
     return folder / name
 
 
 def listed(folder: Path) -> set[str]:
-    """The files that are there, whether the catalog knows them or not; hidden ones aside."""
+    """List the data files on the disk, whether the catalog has them or not. Skip hidden files."""
     walks = (found for kind in FOLDERS for found in os.walk(folder / kind))
     names = {
         f"{Path(parent).relative_to(folder).as_posix()}/{name}"
-        for parent, _, own in walks
-        for name in own
+        for parent, _, file_names in walks
+        for name in file_names
         if not name.startswith(".") and name.lower() not in ("thumbs.db", "desktop.ini")
     }
     return names - {NO_EVENTS}
 
 
 def sync(path: Path) -> None:
-    """A file's bytes or a folder's entries. Windows has no way, or need, to sync a folder."""
+    """Write a file's bytes, or a folder's entries, to the disk. Windows cannot sync a folder."""
     if os.name == "nt" and path.is_dir():
         return
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)

@@ -1,4 +1,4 @@
-"""Indexes and their members, to and from the catalog."""
+"""Read FINE indexes and their samples from the catalog, and turn them into its rows."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ WEIGHTINGS = ("rare", "even")
 
 @dataclass(frozen=True)
 class Scope:
-    """The samples that can be compared with each other."""
+    """Which samples an index holds: those with the same panel, scale and population."""
 
     panel_id: str
     transform: str
@@ -64,9 +64,12 @@ class Method:
 
 @dataclass(frozen=True)
 class Batches:
-    """An index's corrections. The batch that the others are moved onto has a size but none."""
+    """An index's batch corrections.
 
-    sizes: dict[str, int] = field(default_factory=dict)  # the samples that could be fitted on
+    The batch that the others are moved onto has an entry in `sizes`, but none in `corrections`.
+    """
+
+    sizes: dict[str, int] = field(default_factory=dict)  # each batch's reference samples
     corrections: dict[str, Correction] = field(default_factory=dict)
 
     def corrected(self, sketch: Sketch, batch: str | None) -> Sketch:
@@ -75,6 +78,8 @@ class Batches:
 
 @dataclass(frozen=True)
 class Index:
+    """What is fitted once for the samples of one scope, and is used to compare them."""
+
     scope: Scope
     space: Space
     codebook: NDArray
@@ -84,7 +89,7 @@ class Index:
 
     @cached_property
     def size(self) -> float:
-        """How far the stains reach in the codebook."""
+        """How high the brightest stain's values reach in the codebook."""
         return size_of(self.codebook.T[[marker not in SCATTER for marker in self.scope.markers]])
 
     @property
@@ -99,6 +104,7 @@ class Index:
         return scale_name(self.scope.transform, self.top)
 
     def row(self) -> dict[str, Any]:
+        """Return the index as a row of `stored.indexes`."""
         bandwidth, unit, rarity = str(self.space.bandwidth), self.space.unit, self.space.rarity
         fitted = [unit, self.codebook, *([rarity.common.weights] if rarity else [])]
         version = hashlib.sha256(bandwidth.encode() + b"".join(part.tobytes() for part in fitted))
@@ -116,7 +122,8 @@ class Index:
         }
 
     def correction_rows(self) -> list[dict[str, Any]]:
-        arrays = {batch: own.to_array() for batch, own in self.batches.corrections.items()}
+        """Return a row of `stored.corrections` for each batch."""
+        arrays = {batch: fitted.to_array() for batch, fitted in self.batches.corrections.items()}
         return [
             {"index_id": self.scope.id, "batch": batch, "n_fitted": n}
             | {"correction": arrays.get(batch)}
@@ -126,6 +133,8 @@ class Index:
 
 @dataclass(frozen=True)
 class Members:
+    """The samples of one index. Each field has an item for each sample."""
+
     keys: list[str]
     sketch_files: list[str]
     signatures: Signatures
@@ -148,33 +157,34 @@ def load_indexes(db: Db, where: str = "true") -> dict[Scope, Index]:
         if row["common"]:
             common = WeightedPoints(codebook, np.array(row["common"], np.float32))
             rarity = Rarity(common, unit, row["rarity_floor"])
-        for own in (own for own in corrections if own["index_id"] == scope.id):
-            batches.sizes[own["batch"]] = own["n_fitted"]
-            if own["correction"]:
-                array = np.array(own["correction"], np.float32)
-                batches.corrections[own["batch"]] = Correction.from_array(array, len(unit))
+        for stored in (stored for stored in corrections if stored["index_id"] == scope.id):
+            batches.sizes[stored["batch"]] = stored["n_fitted"]
+            if stored["correction"]:
+                array = np.array(stored["correction"], np.float32)
+                batches.corrections[stored["batch"]] = Correction.from_array(array, len(unit))
         space = Space(unit, parse_bandwidth(row["bandwidth"]), rarity)
         indexes[scope] = Index(scope, space, codebook, row["n_fitted"], row["stray_from"], batches)
     return indexes
 
 
 def load_members(db: Db, scope: Scope) -> Members:
-    """In the order of their keys."""
+    """Read the samples of an index, in the order of their keys."""
     rows = f"FROM stored.members WHERE index_id = {literal(scope.id)}"
     query = f"SELECT key, sketch_file, landmark, misfit, shares, logs {rows}"
     table: Any = db.sql(query).to_arrow_table()
     order = np.argsort(np.array(table["key"].to_pylist(), "S"))
-    keys, names, landmark, misfit = (
-        [row[i] for i in order.tolist()] for row in (own.to_pylist() for own in table.columns[:4])
-    )
+    columns = (column.to_pylist() for column in table.columns[:4])
+    keys, names, landmark, errors = ([values[i] for i in order.tolist()] for values in columns)
     signatures = Signatures(_matrix(table["shares"], order), _matrix(table["logs"], order))
-    return Members(keys, names, signatures, np.array(landmark, bool), np.array(misfit))
+    return Members(keys, names, signatures, np.array(landmark, bool), np.array(errors))
 
 
 def _matrix(lists: Any, order: NDArray) -> NDArray:
-    """Through DLPack, since Arrow's own conversion imports pandas."""
+    """Turn a column of lists into a matrix. Arrow's `to_numpy` would import pandas."""
     parts = [
-        np.from_dlpack(own.flatten()).reshape(len(own), -1) for own in lists.chunks if len(own)
+        np.from_dlpack(chunk.flatten()).reshape(len(chunk), -1)
+        for chunk in lists.chunks
+        if len(chunk)
     ]
     return (parts[0] if len(parts) == 1 else np.vstack(parts or [np.empty((0, 0), "f4")]))[order]
 

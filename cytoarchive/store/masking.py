@@ -1,4 +1,4 @@
-"""Keep what could name a person out of the SQL that the archive stores."""
+"""Remove names and ids of people from the SQL that the archive stores."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -10,8 +10,8 @@ from cytoarchive.store.sql import Db, column
 
 MASK = "?"
 ERASED = "(erased)"
-LEAST_DIGITS = 4  # A shorter number is taken for an id only after the name of an id's column.
-KNOWN_WORDS = """
+LEAST_DIGITS = 4  # A shorter number counts as an id only if it follows an id column's name.
+SAFE_WORDS = """
     SELECT lower(diagnosis) FROM stored.cases UNION SELECT lower(specimen) FROM stored.cases
     UNION SELECT lower(column_name) FROM duckdb_columns() WHERE NOT internal
     UNION SELECT lower(table_name) FROM duckdb_columns() WHERE NOT internal
@@ -31,15 +31,16 @@ class Masker:
     """
 
     def __init__(self, db: Db) -> None:
-        self._known = set(column(db, KNOWN_WORDS))
+        self._safe_words = set(column(db, SAFE_WORDS))
 
     def value(self, value: object) -> str:
+        """Return a value as text, or `?` if it could be a name or an id."""
         text = str(value)
-        is_safe = text.lower() in self._known or len(re.findall(r"\w", text)) < 2
+        is_safe = text.lower() in self._safe_words or len(re.findall(r"\w", text)) < 2
         return text if is_safe or value is None or isinstance(value, bool | float) else MASK
 
     def sql(self, text: str) -> str:
-        """The statement, masked and without its comments."""
+        """Return the statement with its constants masked and its comments removed."""
         parts, after_id = [], False
         for kind, token, space in _tokens(text):
             if kind == duckdb.token_type.numeric_const:
@@ -67,8 +68,8 @@ def without_values(text: str, erased: Collection[str], remaining: Collection[str
 
     def replaced(match: re.Match[str]) -> str:
         if number := match[2]:
-            is_theirs = number in erased and number not in remaining and len(number) >= LEAST_DIGITS
-            return "-1" if is_theirs else match[0]
+            is_erased = number in erased and number not in remaining and len(number) >= LEAST_DIGITS
+            return "-1" if is_erased else match[0]
         constant = match[1].replace("''", "'").strip("%_^$.* ").lower()
         in_erased = constant and any(constant in value for value in erased)
         if not in_erased or constant in remaining:
@@ -100,7 +101,7 @@ def without_words(
 
 
 def _tokens(text: str) -> Iterator[tuple[object, str, str]]:
-    """Each token's kind and text, and a space if white space or a comment follows it."""
+    """Yield each token's kind and text, and a space if white space or a comment follows it."""
     data = text.encode()
     starts = [token for token in duckdb.tokenize(text) if token[1] != duckdb.token_type.comment]
     for (start, kind), (end, _) in pairwise([*starts, (len(data), None)]):

@@ -24,9 +24,9 @@ def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
     from_sheets = {*types(db, CASES.name), *types(db, TUBES.name)} - {TUBES.id}
     existing = {*types(db, "cohort"), *types(db, "case_cohort"), *types(db, "stored.derived")}
     existing |= {f"{population}_pct" for population in POPULATIONS}
-    taken = {name.lower() for name in existing - from_sheets}
+    in_use = {name.lower() for name in existing - from_sheets}
     for name in names:
-        if name.lower() in taken:
+        if name.lower() in in_use:
             raise InputError(f"the archive has its own column '{name.lower()}'; rename '{name}'")
 
 
@@ -36,21 +36,21 @@ def check_populations(db: Db, gates: Mapping[str, GateKind], name: str, kind: Ga
         raise InputError(f"a population's name needs 1 to {LONGEST} characters")
     marker = parse_marker(name)
     channels = column(db, "SELECT DISTINCT name FROM stored.channels")
-    taken = dict.fromkeys([*map(str.lower, channels), *RESERVED, ALL], "a column of `events`")
+    in_use = dict.fromkeys([*map(str.lower, channels), *RESERVED, ALL], "a column of `events`")
     if marker and marker.known and marker.name.lower() == name.lower():
-        taken[name.lower()] = "a marker"
+        in_use[name.lower()] = "a marker"
     if kind == GateKind("labels", None):  # Labels may replace a built-in population.
-        taken = {used: what for used, what in taken.items() if used not in POPULATIONS}
+        in_use = {used: what for used, what in in_use.items() if used not in POPULATIONS}
     for header in (*types(db, CASES.name), *types(db, TUBES.name)):
         if header.lower().endswith(("_pct", "_warning")):
-            taken[header.lower().rpartition("_")[0]] = f"the sheets' column {header}"
+            in_use[header.lower().rpartition("_")[0]] = f"the sheets' column {header}"
     for other, other_kind in gates.items():
         if other.lower() != name.lower() or not _can_replace(kind, other_kind):
             used_by = f"the {other_kind.made_by} {other}"
-            taken |= dict.fromkeys(_names_used(other, other_kind.classes), used_by)
+            in_use |= dict.fromkeys(_names_used(other, other_kind.classes), used_by)
     for used in _names_used(name, kind.classes):
-        if used in taken:
-            raise InputError(f"'{name}' would be confused with {taken[used]}; choose another name")
+        if used in in_use:
+            raise InputError(f"'{name}' would be confused with {in_use[used]}; choose another name")
 
 
 def _can_replace(new: GateKind, old: GateKind) -> bool:
@@ -65,10 +65,10 @@ def check_classifier(db: Db, name: str) -> None:
         raise InputError(
             f"a name needs 1 to {LONGEST} characters, and cannot end in _pct or _warning"
         )
-    taken = {used.lower() for table in ("cohort", "case_cohort") for used in types(db, table)}
+    in_use = {used.lower() for table in ("cohort", "case_cohort") for used in types(db, table)}
     if name.lower() in column(db, "SELECT lower(name) FROM stored.classifiers"):
         return
-    if clash := [used for used in call_columns(name) if used.lower() in taken]:
+    if clash := [used for used in call_columns(name) if used.lower() in in_use]:
         raise InputError(f"`cohort` has a column '{clash[0]}' already; choose another name")
 
 

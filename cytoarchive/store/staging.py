@@ -1,4 +1,4 @@
-"""Where the work on one sample reads and writes. It can be sent to another machine."""
+"""Hold new files in `incoming/` until a change is committed."""
 
 import uuid
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +10,11 @@ INCOMING = "incoming"
 
 
 class StagingArea:
+    """The place for the new files of one change. It can be pickled, for a Dask worker.
+
+    `staged` has the temporary path of each file that will get a name in the archive at the commit.
+    """
+
     def __init__(self, folder: Path, staged: dict[str, Path], remote: bool = False) -> None:
         self.folder, self.staged = folder, staged
         self._flusher = None if remote else ThreadPoolExecutor(1)
@@ -19,15 +24,16 @@ class StagingArea:
         return StagingArea, (self.folder, self.staged, True)
 
     def scratch(self, suffix: str = "") -> Path:
-        """Where to write a file. Unless it is staged and committed, it is deleted."""
+        """Return a path for a new file. The file is deleted unless it is staged and committed."""
         (self.folder / INCOMING).mkdir(exist_ok=True)
         return self.folder / INCOMING / f"{uuid.uuid4().hex}{suffix}"
 
     def path(self, name: str) -> Path:
+        """Return where a file is now, whether it is staged or already in the archive."""
         return self.staged.get(name, self.folder / name)
 
     def flush(self, path: Path) -> Path:
-        """Start a finished file on its way to the disk; from another machine, see it there."""
+        """Sync a finished file to the disk: in the background, or at once on a Dask worker."""
         if self._flusher:
             self._flusher.submit(files.sync, path).add_done_callback(self._flushed)
         else:
@@ -35,7 +41,10 @@ class StagingArea:
         return path
 
     def keep(self, path: Path, kind: str, key: str) -> tuple[str, Path | None]:
-        """A derived file's name, and where it waits; None if the archive has it already."""
+        """Return a derived file's name in the archive, and its temporary path.
+
+        If the archive has the same file already, the new one is deleted and the path is None.
+        """
         name = files.derived_name(kind, key, path)
         if files.fault(self.folder, name):
             return name, self.flush(path)
@@ -43,7 +52,7 @@ class StagingArea:
         return name, None
 
     def await_flushes(self) -> BaseException | None:
-        """Returns any failure, since the system reports a failed write only once."""
+        """Wait for all syncs. Return the first error, since the system reports it only once."""
         if self._flusher:
             self._flusher.shutdown()
             self._flusher = ThreadPoolExecutor(1)

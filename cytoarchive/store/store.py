@@ -18,12 +18,8 @@ if TYPE_CHECKING:
     from cytoarchive.store.change import Change
 
 WRITER_WAIT = 600  # seconds
-UNFINISHED = {
-    "writer.lock",
-    "catalog.lock",
-    "incoming",
-    "events",
-}  # left by a creation that was cut off
+# These are left in the folder if the creation of an archive is interrupted.
+UNFINISHED = {"writer.lock", "catalog.lock", "incoming", "events"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,8 @@ class Limits:
 
 
 class Store:
+    """An archive's folder. Opening it migrates an archive of an older format."""
+
     def __init__(
         self,
         folder: Path,
@@ -60,8 +58,8 @@ class Store:
         if not self.catalog.path.is_file():
             if (self.folder / "originals").is_dir() and not self.catalog.path.is_file():
                 raise StoreError(
-                    f"{folder}: it has lost its catalog.duckdb, or is an unfinished backup; go on "
-                    "with a backup, and `add` this folder's originals to that"
+                    f"{folder}: it has lost its catalog.duckdb, or is an unfinished backup; use a "
+                    "complete backup instead, and `add` this folder's originals to it"
                 )
             if not create:
                 cause = "it has no catalog.duckdb" if folder.exists() else "no such folder"
@@ -77,13 +75,13 @@ class Store:
 
             with self.writing() as change, change.commit() as db:
                 done = column(db, "SELECT max(version) FROM stored.migrations")[0]
-                if done < FORMAT:  # or another command has just done it
+                if done < FORMAT:  # Another command may have migrated it meanwhile.
                     migrate(db, done)
                     update_meanings(db)
                     change.log("migrate", field="format", old=done, new=FORMAT)
 
     def reading(self) -> AbstractContextManager[Db]:
-        """A connection for the archive's own short queries. Writers wait while it is open."""
+        """Open the catalog for the archive's own short queries. Writers wait while it is open."""
         return self.catalog.opened()
 
     @property
@@ -91,7 +89,7 @@ class Store:
         return all(os.access(path, os.W_OK) for path in (self.folder, self.catalog.path))
 
     def record(self, action: str, subject: str, detail: str, case_id: str | None = None) -> None:
-        """Log something that changes nothing. `detail` must not be able to name a person."""
+        """Log an action that changes nothing. `detail` must not hold a person's name or id."""
         self.record_all([audit.LogEntry(action, case_id=case_id, field=subject, new_value=detail)])
 
     def record_query(
@@ -110,19 +108,20 @@ class Store:
         self.record(action, subject, detail, case_id)
 
     def record_all(self, entries: list[audit.LogEntry]) -> None:
-        """Log what changes nothing, without waiting for a writer; unless it is read-only."""
+        """Log actions that change nothing, without waiting for a writer. Skip it if read-only."""
         if self.is_writable:
             with self.catalog.opened(write=True) as db:
                 audit.write(db, entries, self.actor)
 
     def files_kept(self) -> AbstractContextManager[object]:
-        """No command replaces a file meanwhile, since none can write."""
+        """Make writers wait, so that no file is replaced or deleted within the context."""
         if self.is_writable or (self.folder / "writer.lock").exists():
             return locked(self.folder / "writer.lock", exclusive=False, wait=WRITER_WAIT)
         return nullcontext()
 
     @contextmanager
     def writing(self) -> Iterator["Change"]:
+        """Hold the writer's lock for one change. Leftover files are cleared before and after."""
         from cytoarchive.store.change import Change
 
         if not self.is_writable:
@@ -163,7 +162,7 @@ class Store:
 
 @contextmanager
 def writer(folder: Path) -> Iterator[None]:
-    """Hold the writer's lock. A fault of the disk meanwhile is raised with its file's name."""
+    """Hold the writer's lock. Raise any error of the disk as a StoreError that names the file."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder / "writer.lock", exclusive=True, wait=WRITER_WAIT):

@@ -31,7 +31,7 @@ POPULATIONS = """
 
 
 def write_no_events(scratch: Path, folder: Path) -> None:
-    """DuckDB cannot read a list of no files, so every archive has one without events."""
+    """Write an events file with no rows, since DuckDB cannot read an empty list of files."""
     ids = f"FORMAT parquet, FIELD_IDS {{event: {field_id('event')}}}"
     with closing(memory()) as db:
         db.execute(f"COPY (SELECT 0::BIGINT AS event LIMIT 0) TO {literal(scratch)} ({ids})")
@@ -81,7 +81,7 @@ def _script(db: Db) -> str:
 
 
 def _channels(db: Db) -> list[str]:
-    """The channels' names, markers first. Of two that differ in letter case, one is kept."""
+    """Return the channels' names, markers first. Names that differ only in case count once."""
     query = "SELECT name, bool_or(compared_as IS NOT NULL) FROM stored.channels GROUP BY name"
     named = db.execute(query).fetchall()
     named.sort(key=lambda row: (not row[1], marker_order(row[0]), row[0]))
@@ -118,7 +118,7 @@ def numeric_columns(db: Db) -> list[str]:
 
 
 def call_columns(name: str) -> dict[str, str]:
-    """A classifier's columns in `cohort`, each with its column of `stored.calls`."""
+    """Map each of a classifier's columns in `cohort` to its column in `stored.calls`."""
     return {name: "call"} | {
         f"{name}_{part}": part for part in ("coincidence", "votes", "learning")
     }
@@ -156,7 +156,7 @@ def _scales(channels: list[str]) -> dict[str, str]:
 
 
 def _logicle() -> dict[str, str]:
-    """The constants of logicle (Parks et al. 2006).
+    """Return the constants of the logicle transform (Parks et al. 2006).
 
     Above its zero, x / top = a·exp(b·y) - c·exp(-d·y) + c - a.
     """

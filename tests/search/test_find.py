@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cytoarchive import InputError
-from cytoarchive.methods.cytometry.phenotype import Term, parse_phenotype
+from cytoarchive.methods.cytometry.phenotype import PhenotypeTerm, parse_phenotype
 from tests.conftest import PANEL, Lab
 
 MARKERS = ["CD3", "CD19", "CD10", "CD45", "HLA-DR", "CD16+CD56"]
@@ -35,9 +35,9 @@ def marrows(tmp_path_factory):
 )
 def test_spellings_of_a_phenotype(text):
     assert parse_phenotype(text, MARKERS, []) == [
-        Term("CD19", "+"),
-        Term("CD3", "-"),
-        Term("CD45", "dim"),
+        PhenotypeTerm("CD19", "+"),
+        PhenotypeTerm("CD3", "-"),
+        PhenotypeTerm("CD45", "dim"),
     ]
 
 

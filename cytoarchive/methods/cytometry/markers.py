@@ -193,11 +193,11 @@ def _main_scatter(side: str, channels: dict[int, Channel], by_rule: list[str | N
 
 def _number_repeats(columns: list[str], first: list[int]) -> list[str]:
     """Make the names differ by more than letter case. The channels in `first` keep theirs."""
-    taken, result = set(RESERVED), list(columns)
+    in_use, result = set(RESERVED), list(columns)
     for i in dict.fromkeys([*first, *range(len(columns))]):
         repeat = 1
-        while result[i].lower() in taken:
+        while result[i].lower() in in_use:
             repeat += 1
             result[i] = f"{columns[i]}_{repeat}"
-        taken.add(result[i].lower())
+        in_use.add(result[i].lower())
     return result

@@ -37,13 +37,15 @@ TO_ASCII = str.maketrans({"−": "-", "–": "-", "⁺": "+", "⁻": "-", "≥":
 
 
 @dataclass(frozen=True)
-class Term:
+class PhenotypeTerm:
     name: str  # a marker, a channel or a population
     level: str | None  # one of WORDS, or None for numeric bounds
     bounds: Bounds = ()
 
 
-def parse_phenotype(text: str, markers: Sequence[str], populations: Sequence[str]) -> list[Term]:
+def parse_phenotype(
+    text: str, markers: Sequence[str], populations: Sequence[str]
+) -> list[PhenotypeTerm]:
     """Return the terms of a phenotype, all of which an event must meet."""
     if len(text) > LONGEST:
         raise InputError(f"a phenotype has at most {LONGEST:,} characters")
@@ -56,7 +58,9 @@ def parse_phenotype(text: str, markers: Sequence[str], populations: Sequence[str
         lower = LOWER_BOUND.match(rest)
         term, rest = _first_term(rest[lower.end() if lower else 0 :], markers, populations)
         if lower:  # as in 100<CD34<500
-            terms.append(Term(term.name, level=None, bounds=((f">{lower[2]}", float(lower[1])),)))
+            terms.append(
+                PhenotypeTerm(term.name, level=None, bounds=((f">{lower[2]}", float(lower[1])),))
+            )
         terms.append(term)
         if term.name in populations and (lower or term.level not in ("+", "-")):
             raise InputError(f"{term.name} is a population, and can only be + or -")
@@ -78,7 +82,9 @@ def _find_marker(name: str, markers: Sequence[str]) -> str | None:
     return next((m for spelling in spellings for m in markers if m.lower() == spelling), None)
 
 
-def _first_term(text: str, markers: Sequence[str], populations: Sequence[str]) -> tuple[Term, str]:
+def _first_term(
+    text: str, markers: Sequence[str], populations: Sequence[str]
+) -> tuple[PhenotypeTerm, str]:
     """Return the first term, and the rest of the text. A name may hold a sign, as `HLA-DR` does."""
     levels = [found for end in range(1, LONGEST_NAME) if (found := LEVEL.match(text, end))]
     names = {name.lower(): name for name in [*markers, *populations]}
@@ -86,13 +92,15 @@ def _first_term(text: str, markers: Sequence[str], populations: Sequence[str]) -
     loose = ((_find_marker(text[: found.start()], markers), found) for found in levels)
     for name, found in (*exact, *loose):
         if name and found["sign"]:
-            return Term(name, None, ((found["sign"], float(found["value"])),)), text[found.end() :]
+            return PhenotypeTerm(name, None, ((found["sign"], float(found["value"])),)), text[
+                found.end() :
+            ]
         if name:
             level = next(word for n, word in enumerate(WORDS) if found[f"w{n}"])
-            return Term(name, level), text[found.end() :]
+            return PhenotypeTerm(name, level), text[found.end() :]
     for name in sorted(populations, key=len, reverse=True):
         if re.match(rf"{re.escape(name)}($|[ ,;/&])", text, re.IGNORECASE):
-            return Term(name, "+"), text[len(name) :]
+            return PhenotypeTerm(name, "+"), text[len(name) :]
     word = re.split(r"[ ,;/&<>]", text)[0]
     if _find_marker(word, markers) or not re.search(r"\w", word):
         raise InputError(f"'{text[:40]}' is not a marker with +, -, dim, bright, low or a bound")

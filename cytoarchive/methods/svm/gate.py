@@ -153,8 +153,8 @@ def _in_sds(events: NDArray, unit: NDArray) -> NDArray:
 
 def _alignment_events(events: NDArray, unit: NDArray) -> NDArray:
     events = events[np.isfinite(events).all(axis=1)]
-    taken = np.linspace(0, len(events) - 1, min(len(events), ALIGNMENT_EVENTS)).astype(int)
-    return _in_sds(events[taken], unit)
+    rows = np.linspace(0, len(events) - 1, min(len(events), ALIGNMENT_EVENTS)).astype(int)
+    return _in_sds(events[rows], unit)
 
 
 def _alignment(reference: ReferenceMixture, events: NDArray) -> Alignment:

@@ -14,21 +14,21 @@ from cytoarchive.store.store import Store
 
 
 @dataclass(frozen=True)
-class _Doubts:
+class _SuspectSamples:
     flagged: NDArray  # by row
     unjudged: NDArray  # by row: archived by an earlier version, among samples that look transformed
 
 
 def scale_warnings(store: Store, samples: IndexedSamples, rows: NDArray) -> list[str]:
     """Return the warnings for a result that rests on the samples in these rows."""
-    doubts = samples.cached("doubts", lambda: _read_doubts(store, samples))
+    suspects = samples.cached("scale suspects", lambda: _find_suspects(store, samples))
     warnings = []
-    if len(ids := samples.sample_ids[rows[doubts.flagged[rows]]]):
+    if len(ids := samples.sample_ids[rows[suspects.flagged[rows]]]):
         warnings.append(
             f"{listed(sorted(ids))}: the shape of the values does not suit their transform, so the "
             "results may be wrong; `correct --transform auto` chooses the transform by the shape"
         )
-    if len(ids := samples.sample_ids[rows[doubts.unjudged[rows]]]):
+    if len(ids := samples.sample_ids[rows[suspects.unjudged[rows]]]):
         warnings.append(
             f"{listed(sorted(ids))}: an earlier version archived the values as raw, but they look "
             "transformed already, so the results may be wrong; `reindex` corrects that"
@@ -36,7 +36,7 @@ def scale_warnings(store: Store, samples: IndexedSamples, rows: NDArray) -> list
     return warnings
 
 
-def _read_doubts(store: Store, samples: IndexedSamples) -> _Doubts:
+def _find_suspects(store: Store, samples: IndexedSamples) -> _SuspectSamples:
     """Judge one example of each group that an earlier version archived. `verify` judges all."""
     with store.reading() as db:
         flagged, examples = doubtful_samples(db), unjudged_examples(db)
@@ -46,7 +46,7 @@ def _read_doubts(store: Store, samples: IndexedSamples) -> _Doubts:
         if shape_of(example_stains(store.folder, example, N_EVENTS)) == "transformed"
         for key in example.keys
     }
-    return _Doubts(_mask(samples, flagged), _mask(samples, unjudged))
+    return _SuspectSamples(_mask(samples, flagged), _mask(samples, unjudged))
 
 
 def _mask(samples: IndexedSamples, keys: set[str]) -> NDArray:
