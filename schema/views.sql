@@ -256,7 +256,8 @@ CREATE OR REPLACE MACRO event_files(folder) AS (
 );
 
 -- DuckDB takes each path for a pattern, so that `lab[2]` would find the files of `lab2`.
-CREATE OR REPLACE MACRO literal_path(path) AS regexp_replace(path, '([\[*?])', '[\1]', 'g');
+CREATE OR REPLACE MACRO literal_path(path) AS
+    replace(replace(replace(path, '[', '[[]'), '*', '[*]'), '?', '[?]');
 
 CREATE OR REPLACE MACRO bound_files(kind) AS struct_extract(coalesce(
     getvariable('event_files'),

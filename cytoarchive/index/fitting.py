@@ -1,9 +1,11 @@
 """Fit an index afresh, or extend it by some samples.
 
-An arrival gets its own row and enters the lists of those it is near; nothing else is recomputed.
-The scale, codebook and map depend on the data, so they are fitted again when the index or one of
-its batches has doubled, when many samples fall outside the codebook, or when one that they were
-fitted on leaves.
+The scale, codebook and map are fitted to some of the samples, the landmarks. In a small index every
+sample is a landmark, and it is fitted again at each change, so the order of arrival has no effect.
+
+In a larger index, a new sample gets a row and enters the lists of the samples near it. The index is
+fitted again when it or one of its batches has doubled, when many samples fall outside the codebook,
+or when a landmark leaves.
 """
 
 from collections import Counter
@@ -35,10 +37,13 @@ from cytoarchive.store.indexes import (
     parse_bandwidth,
 )
 
-LANDMARKS = 256  # the first by key, which is a random choice that ignores the order of arrival
-OF_A_BATCH = 64  # samples that its correction is fitted on
-STRAY_MISFIT = 2  # times that of the samples that fitted worst when the index was fitted
-STRAYS = 5, 0.1  # this many, and this share of the index, call for a new fit
+# The landmarks are the first samples by key, which is a random choice. Fitting an index of this
+# size takes less time than starting a command does (the benchmark `order`).
+LANDMARKS = 256
+SAMPLES_PER_BATCH = 64  # A batch's correction is fitted on this many.
+# A sample is outside the codebook if its error is this many times that of the worst at the fit.
+OUTLIER_FACTOR = 2
+MOST_OUTLIERS = 0.1  # With this share of its samples outside the codebook, an index is fitted again.
 CACHED_DENSITIES = 8192
 
 
@@ -66,7 +71,7 @@ class Fitter:
         density, everyone = self._densities(keys, names, space, batches), range(len(keys))
         signatures, misfit = self._signed(everyone, density, codebook, space)
         # A sample fits a codebook made from its own points unduly well, hence the second term.
-        stray_from = STRAY_MISFIT * max(float(np.percentile(misfit, 95)), len(unit) / 8)
+        stray_from = OUTLIER_FACTOR * max(float(np.percentile(misfit, 95)), len(unit) / 8)
         index = Index(scope, space, codebook, len(keys), stray_from, batches)
         landmark = np.arange(len(keys)) < LANDMARKS
         members = Members(keys, names, Signatures.stacked(signatures), landmark, np.array(misfit))
@@ -81,12 +86,16 @@ class Fitter:
         new: dict[str, str],
         leaving: set[str],
     ) -> IndexUpdate | None:
-        """None if the index has to be fitted again. `reach` is None for a list that loses one."""
+        """Return the changes, or None if the index has to be fitted again.
+
+        `reach` has the divergence of each sample's last neighbour, or None if a neighbour leaves.
+        """
         stays = np.array([key not in leaving for key in old.keys])
         kept = np.flatnonzero(stays)
         keys = [old.keys[i] for i in kept] + list(new)
         grown = (n >= 2 * index.batches.sizes.get(b, 0) for b, n in self._sizes(keys).items())
-        if old.landmark[~stays].any() or len(keys) >= 2 * index.n_fitted or any(grown):
+        is_small, has_doubled = len(keys) <= LANDMARKS, len(keys) >= 2 * index.n_fitted
+        if is_small or has_doubled or any(grown) or old.landmark[~stays].any():
             return None
         names = [old.sketch_files[i] for i in kept] + list(new.values())
         density = self._densities(keys, names, index.space, index.batches)
@@ -94,8 +103,8 @@ class Fitter:
         signatures, misfits = self._signed(arrived, density, index.codebook, index.space)
         misfit = np.r_[old.misfit[kept], misfits]
         landmark = np.r_[old.landmark[kept], np.zeros(len(new), bool)]
-        strays = np.count_nonzero(misfit[~landmark] > index.stray_from)
-        if new and strays >= max(STRAYS[0], STRAYS[1] * len(keys)):
+        n_outliers = np.count_nonzero(misfit[~landmark] > index.stray_from)
+        if new and n_outliers >= MOST_OUTLIERS * len(keys):
             return None
         signatures = [old.signatures if stays.all() else old.signatures[kept], *signatures]
         members = Members(keys, names, Signatures.stacked(signatures), landmark, misfit)
@@ -112,7 +121,7 @@ class Fitter:
         signed = tracked(
             "Indexing", lambda i: signature(density(i), codebook, space), some, self.progress
         )
-        return [own for own, _ in signed], [misfit for _, misfit in signed]
+        return [found for found, _ in signed], [misfit for _, misfit in signed]
 
     def _densities(
         self, keys: list[str], names: list[str], space: Space, batches: Batches
@@ -132,16 +141,16 @@ class Fitter:
         return Counter(batch for batch, is_reference in known if is_reference)
 
     def _batches(self, sketch_files: dict[str, str]) -> Batches:
-        """Each is moved onto the one that is largest in the archive, so that panels agree."""
+        """Fit the corrections. All panels move their batches onto the archive's largest one."""
         sizes, overall = self._sizes(sketch_files), self._sizes(self.batched)
         sketches: dict[str, list[Sketch]] = {batch: [] for batch in sorted(sizes)}
         for key in sorted(sketch_files.keys() & self.batched.keys()):
             batch, is_reference = self.batched[key]
-            if is_reference and len(sketches[batch]) < OF_A_BATCH:
+            if is_reference and len(sketches[batch]) < SAMPLES_PER_BATCH:
                 sketches[batch].append(load_sketch(self.locate(sketch_files[key])))
         if not sketches:
             return Batches()
         target = sketches.pop(max(sketches, key=overall.__getitem__))
         unit = pooled_sd(target)
-        fitted = parallel_map(lambda own: Correction.fit(own, target, unit), sketches.values())
+        fitted = parallel_map(lambda some: Correction.fit(some, target, unit), sketches.values())
         return Batches(dict(sizes), dict(zip(sketches, fitted, strict=True)))
