@@ -96,12 +96,12 @@ SELECT
     name,
     version,
     json_extract_string(course, '$$.labels') AS labels,
-    json_extract_string(model, '$$.parent') AS parent,
+    from_json(model, '{"parent": "VARCHAR"}').parent AS parent,
     json_array_length(course, '$$.keys') AS n_samples,
     json_extract_string(model, '$$.gate.machine.gamma')::DOUBLE AS gamma,
     json_extract_string(model, '$$.gate.machine.cost')::DOUBLE AS cost,
     n_vectors,
-    json_extract_string(model, '$$.gate.calibration_f1')::DOUBLE AS calibration_f1,
+    json_extract(model, '$$.gate.calibration_f1')::DOUBLE AS calibration_f1,
     json_extract_string(model, '$$.channels[*]') AS channels
 FROM stored.gates;
 
@@ -280,7 +280,7 @@ JOIN (
 ) f USING (filename);
 
 -- A row for each sample, as store/memberships.py describes it. The grouping tells DuckDB that there
--- is only one, so it leaves the join out of a query that uses no gate.
+-- is only one, so it joins the samples to it before it joins their events.
 CREATE OR REPLACE VIEW stored.gate_bits AS
 SELECT sample_id ${bit_columns}
 FROM read_parquet(

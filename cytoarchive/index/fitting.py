@@ -43,7 +43,7 @@ LANDMARKS = 256
 SAMPLES_PER_BATCH = 64  # A batch's correction is fitted on this many.
 # A sample is outside the codebook if its error is this many times that of the worst at the fit.
 OUTLIER_FACTOR = 2
-MOST_OUTLIERS = 0.1  # With this share of its samples outside the codebook, an index is fitted again.
+MOST_OUTLIERS = 0.1  # An index with this share outside the codebook is fitted again.
 CACHED_DENSITIES = 8192
 
 

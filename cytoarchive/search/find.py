@@ -29,10 +29,12 @@ from cytoarchive.store.phenotypes import (
     Conditions,
     EventColumn,
     NamedColumns,
+    NamedGates,
     PopulationColumn,
     channel_names,
     count_events,
     named_columns,
+    named_gates,
 )
 from cytoarchive.store.populations import counted_populations
 from cytoarchive.store.sql import literal, quoted
@@ -95,9 +97,9 @@ def find(store: Store, phenotype: Phenotype) -> Found:
             else:
                 conditions[row] = writer.conditions(panel, columns)
     files = {row: named.events_files[samples.keys[row]] for row in conditions}
-    with_gates = bool(names.intersection(map(str.lower, populations)))
+    gates = samples.cached(("gates", names), lambda: _read_gates(store, named))
     by_file = {files[row]: pair for row, pair in conditions.items()}
-    counts = count_events(store, by_file, with_gates=with_gates)
+    counts = count_events(store, by_file, gates)
 
     hits: list[Hit] = []
     below: list[Hit] = []
@@ -170,6 +172,11 @@ class _ConditionWriter:
 def _read_names(store: Store) -> tuple[list[str], list[str]]:
     with store.reading() as db:
         return channel_names(db), counted_populations(db)
+
+
+def _read_gates(store: Store, named: NamedColumns) -> NamedGates:
+    with store.reading() as db:
+        return named_gates(db, named)
 
 
 def _read_columns(store: Store, names: frozenset[str]) -> NamedColumns:

@@ -39,8 +39,13 @@ class GateColumns:
 
     name: str
     classes: tuple[str, ...]  # Without any, each event is in or out.
-    is_trained: bool
-    is_rule: bool  # Every sample has it from the cleanup rule, so it is in the events' files.
+    sources: frozenset[str]  # what made it in the samples, such as `rule`, `SQL` or `SVM`
+    # Some events' files have it: from a cleanup rule, or because they are older than format 3.
+    is_in_events_files: bool
+
+    @property
+    def is_trained(self) -> bool:
+        return "SVM" in self.sources
 
     @property
     def types(self) -> dict[str, str]:
@@ -53,48 +58,62 @@ class GateColumns:
     @property
     def bit_columns(self) -> list[str]:
         """Its columns in the membership files."""
-        if self.is_rule:
+        if self.sources == {"rule"}:
             return []
-        classes = [f"{self.name}_{name}" for name in self.classes]
-        decisions = decision_columns(self.name) if self.is_trained else []
-        return (classes or [self.name, unknown_column(self.name)]) + decisions
+        columns = [f"{self.name}_{name}" for name in self.classes] or [self.name]
+        if self._may_be_unknown:
+            columns.append(unknown_column(self.name))
+        return columns + (decision_columns(self.name) if self.is_trained else [])
 
     def expressions(self) -> dict[str, str]:
-        """SQL for its columns in `events`, from an event `e` and its sample's memberships `m`.
+        """Return SQL for its columns in `events`, from an event `e` and its memberships `m`.
 
-        Where `m` lacks the gate, the events' file may have it: as the result of a cleanup rule,
-        or because the file was written before format 3.
+        Every query has to bind this SQL, so it has no more parts than the gate needs.
         """
-        if self.is_rule:
+        if not self.bit_columns:
             return {}
-        inside = f"e.{quoted(self.name)}"
         if self.classes:
             cases = (
-                f"WHEN {_bit(f'{self.name}_{name}')} = 1 THEN {literal(name)}"
-                for name in self.classes
+                f"WHEN {_bit(f'{self.name}_{name}')} THEN {literal(name)}" for name in self.classes
             )
-            expressions = {self.name: f"CASE {' '.join(cases)} ELSE {inside} END"}
+            member = f"CASE {' '.join(cases)} END"
         else:
-            expressions = {
-                self.name: f"CASE WHEN {_bit(unknown_column(self.name))} = 1 THEN NULL "
-                f"ELSE coalesce({_bit(self.name)} = 1, {inside}) END"
-            }
+            member = _bit(self.name)
+        expressions = {self.name: member}
         if self.is_trained:
-            decision = f"{self.name}_decision"
-            expressions[decision] = f"coalesce({_decision(self.name)}, e.{quoted(decision)})"
+            expressions[f"{self.name}_decision"] = _decision(self.name)
+        if self.is_in_events_files:
+            expressions = {n: f"coalesce({sql}, e.{quoted(n)})" for n, sql in expressions.items()}
+        if self._may_be_unknown:
+            unknown = _bit(unknown_column(self.name))
+            expressions[self.name] = (
+                f"CASE WHEN {unknown} THEN NULL ELSE {expressions[self.name]} END"
+            )
         return expressions
+
+    @property
+    def _may_be_unknown(self) -> bool:
+        """A condition decides every event, and an event of unknown class is in no class."""
+        return not self.classes and self.sources != {"SQL"}
+
+
+def select_list(expressions: Mapping[str, str]) -> str:
+    """Return more columns for the end of a SELECT's list, from their names and SQL."""
+    return "".join(f", {text} AS {quoted(name)}" for name, text in expressions.items())
 
 
 def _bit(column: str) -> str:
-    return f"get_bit(m.{quoted(column)}, e.event::INTEGER)"
+    return f"get_bit(m.{quoted(column)}, e.event::INTEGER)::BOOLEAN"
 
 
 def _decision(gate: str) -> str:
-    """SQL that puts a float together from its 32 bits, the highest first."""
+    """Return SQL that puts a float together from its 32 bits, the highest first."""
     bits = [
         f"get_bit(m.{quoted(column)}, e.event::INTEGER * 8 + {bit})"
         for column in decision_columns(gate)
         for bit in range(8)
     ]
     number = " + ".join(f"{bit} * {2 ** (31 - place)}::BIGINT" for place, bit in enumerate(bits))
-    return f"nullif(({number})::UINTEGER::BIT::FLOAT, 'nan'::FLOAT)"
+    # The exponent's two highest bits are both set in NaN, and in no number below 2^65.
+    is_missing = f"{bits[1]} + {bits[2]} = 2"
+    return f"CASE WHEN {is_missing} THEN NULL ELSE ({number})::UINTEGER::BIT::FLOAT END"

@@ -2,7 +2,6 @@
 
 import glob
 from collections.abc import Collection, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +9,12 @@ from typing import NamedTuple
 import duckdb
 
 from cytoarchive.errors import StoreError
-from cytoarchive.store.catalog import memory
-from cytoarchive.store.sandbox import sandbox
-from cytoarchive.store.sql import Db, column, literal, sql_list
+from cytoarchive.store.catalog import borrowed
+from cytoarchive.store.columns import GateColumns, parquet_schema, select_list
+from cytoarchive.store.files import NO_EVENTS
+from cytoarchive.store.sql import Db, column, literal, quoted, sql_list
 from cytoarchive.store.store import Store
+from cytoarchive.store.views import gate_columns
 
 FILES_PER_QUERY = 2000
 
@@ -49,6 +50,15 @@ class NamedColumns:
     withheld: dict[str, dict[str, str]]  # likewise: why a population has no result
 
 
+@dataclass(frozen=True)
+class NamedGates:
+    """The gates that a phenotype names, and what is needed to read them beside its channels."""
+
+    gates: list[GateColumns]
+    channels: list[str]
+    memberships_files: dict[str, str]  # by the sample's events file
+
+
 def channel_names(db: Db) -> list[str]:
     return column(db, "SELECT DISTINCT name FROM stored.channels ORDER BY 1")
 
@@ -77,38 +87,60 @@ def named_columns(db: Db, names: Collection[str]) -> NamedColumns:
     return NamedColumns(events_files, columns, withheld)
 
 
-def count_events(
-    store: Store, conditions: Mapping[str, Conditions], *, with_gates: bool
-) -> dict[str, tuple[int, int]]:
-    """For each events file, count the events that meet both conditions, and the denominator.
+def named_gates(db: Db, named: NamedColumns) -> NamedGates:
+    """Find where the results of the gates among some columns are stored."""
+    found = {column for columns in named.columns.values() for column in columns.values()}
+    channels = {c.name.lower(): c.name for c in found if isinstance(c, ChannelColumn)}
+    names = {column.name.lower() for column in found if isinstance(column, PopulationColumn)}
+    if not names:
+        return NamedGates([], [], {})
+    query = "SELECT events_file, file FROM stored.derived JOIN stored.memberships USING (key)"
+    return NamedGates(
+        gates=[gate for gate in gate_columns(db) if gate.name.lower() in names],
+        channels=list(channels.values()),
+        memberships_files=dict(db.execute(query).fetchall()),
+    )
 
-    Conditions `with_gates` need the view `events`. Others read the files, which is quicker.
-    """
+
+def count_events(
+    store: Store, conditions: Mapping[str, Conditions], named: NamedGates
+) -> dict[str, tuple[int, int]]:
+    """For each events file, count the events that meet both conditions, and the denominator."""
     files_by_conditions: dict[Conditions, list[str]] = {}
     for file, pair in conditions.items():
         files_by_conditions.setdefault(pair, []).append(file)
     counts: dict[str, tuple[int, int]] = dict.fromkeys(conditions, (0, 0))
-    with sandbox(store, "FROM events") if with_gates else closing(memory()) as db:
+    with borrowed() as db:
         for pair, all_files in files_by_conditions.items():
             for start in range(0, len(all_files), FILES_PER_QUERY):
                 files = all_files[start : start + FILES_PER_QUERY]
-                events = _gated_events(files) if with_gates else _file_events(store.folder, files)
+                events = _events(store.folder, files, named)
                 counts |= {files[i]: n for i, n in _count(db, events, pair).items()}
     return counts
 
 
-def _file_events(folder: Path, files: list[str]) -> str:
+def _events(folder: Path, files: list[str], named: NamedGates) -> str:
+    """Return SQL for the files' events with the named gates. It is quicker than the view."""
+    bits = [name for gate in named.gates for name in gate.bit_columns]
+    if not bits:
+        return _read(folder, files)
+    types = {"event": "BIGINT"} | dict.fromkeys(named.channels, "FLOAT")
+    types |= {gate.name: gate.types[gate.name] for gate in named.gates}
+    members = {g.name: g.expressions()[g.name] for g in named.gates if g.bit_columns}
+    memberships = [named.memberships_files.get(file, NO_EVENTS) for file in files]
+    return f"""(
+        SELECT e.file_index, e.* REPLACE (e.event AS event {select_list(members)})
+        FROM {_read(folder, files, types)} e LEFT JOIN (
+            SELECT file_index {select_list({name: f"first({quoted(name)}::BIT)" for name in bits})}
+            FROM {_read(folder, memberships, dict.fromkeys(bits, "BLOB"))} GROUP BY file_index
+        ) m ON m.file_index = e.file_index
+    )"""
+
+
+def _read(folder: Path, files: list[str], types: Mapping[str, str] | None = None) -> str:
     paths = ", ".join(literal(glob.escape((folder / file).as_posix())) for file in files)
-    return f"read_parquet([{paths}], hive_partitioning = false)"
-
-
-def _gated_events(files: list[str]) -> str:
-    return f"""events JOIN (
-        SELECT sample_id, file_index - 1 AS file_index
-        FROM unnest([{", ".join(map(literal, files))}])
-            WITH ORDINALITY AS f(events_file, file_index)
-        JOIN stored.derived USING (events_file) JOIN stored.samples USING (key)
-    ) USING (sample_id)"""
+    schema = f", schema = {parquet_schema(types)}" if types else ""
+    return f"read_parquet([{paths}], hive_partitioning = false{schema})"
 
 
 def _count(db: Db, events: str, conditions: Conditions) -> dict[int, tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Run users' SQL on a copy of the catalog in memory, so that it cannot hold up a writer."""
 
 import glob
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +15,7 @@ from cytoarchive.store.narrowing import Selected, add_unfiltered_views, narrow
 from cytoarchive.store.references import references
 from cytoarchive.store.sql import Db, column, literal
 from cytoarchive.store.store import Store
+from cytoarchive.store.syntax import Syntax, parse
 
 # A join with up to half the samples, within these bounds, opens only their files. DuckDB checks a
 # longer list more slowly than it reads the other files.
@@ -35,12 +37,16 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
             db.execute("COPY FROM DATABASE archive TO memory (SCHEMA)")
             for table in reached.tables:
                 db.execute(f"INSERT INTO stored.{table} FROM archive.stored.{table}")
+            needs_no_gates = "events" in reached.views and not _may_read_gates(db, sql)
         if "unfiltered" in sql.lower():
             add_unfiltered_views(db, reached.views, copy=only is not None)
         if only is not None:
             narrow(db, only, reached.views)
         if reached.reads_events:
+            _keep_first_samples(db, parse(sql))
             _bind_event_files(db, store)
+        if needs_no_gates:  # Then no membership file is opened, and a join opens fewer files.
+            db.execute("CREATE OR REPLACE VIEW events AS FROM stored.ungated_events")
         _confine(db, store, spill)
         try:
             with _interrupted_after(db, limits.seconds if limits else None):
@@ -54,6 +60,30 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
             if limits and isinstance(error, duckdb.OutOfMemoryException):
                 cause = f"the query needs more than the limit of {limits.megabytes:,} MB"
             raise QueryError(cause) from None
+
+
+def _may_read_gates(db: Db, sql: str) -> bool:
+    """Return False only if the query certainly reads no column of a gate."""
+    if not parse(sql).names_its_columns or "\\" in sql:  # An escape sequence can spell any name.
+        return True
+    gates = column(
+        db, "SELECT DISTINCT name FROM archive.stored.populations WHERE source <> 'rule'"
+    )
+    # A name is in the text as it is, or with its quotes doubled.
+    text = re.sub("[\"']", "", sql).lower()
+    return any(re.sub("[\"']", "", gate).lower() in text for gate in gates)
+
+
+def _keep_first_samples(db: Db, query: Syntax) -> None:
+    """For `FROM events LIMIT 5`, keep only enough samples. DuckDB would read all memberships."""
+    if query.first_rows is not None and query.relations in ({"events"}, {"scaled_events"}):
+        db.execute(f"""
+            DELETE FROM stored.derived WHERE rowid > (
+                SELECT min(rowid) FROM (
+                    SELECT rowid, sum(n_events) OVER (ORDER BY rowid) AS n FROM stored.derived
+                    SEMI JOIN stored.samples USING (key)
+                ) WHERE n >= {query.first_rows}
+            )""")
 
 
 def _bind_event_files(db: Db, store: Store) -> None:

@@ -17,6 +17,9 @@ STRING = duckdb.token_type.string_const
 READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
 # These table functions read the table that their first argument names.
 TABLE_AS_ARGUMENT = {"histogram", "histogram_values", "duckdb_table_sample", "pragma_storage_info"}
+READS_UNNAMED_COLUMNS = {"STAR", "POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF"}
+# The parts that the tree of every SELECT has. A WHERE or GROUP BY would add more.
+PLAIN_QUERY = {"type", "select_list", "from_table", "modifiers", "cte_map", "aggregate_handling"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Syntax:
     functions: frozenset[str]
     strings: frozenset[str]  # the string constants
     reads_only: bool | None  # None if DuckDB gives no syntax tree for it
+    # If the query only lists the first rows of one table or view, that many are enough for it.
+    first_rows: int | None = None
+    names_its_columns: bool = False  # It reads no column whose name is not in its text.
 
 
 @lru_cache(128)
@@ -110,7 +116,52 @@ def _from_tree(nodes: list[dict[str, Any]]) -> Syntax:
         elif isinstance(kind, str) and kind.endswith("_NODE") and kind not in READING_NODES:
             reads_only = False  # A WITH clause can hold COPY, INSERT, UPDATE or DELETE.
     known = None if None in relations else frozenset(filter(None, relations))
-    return Syntax(known, frozenset(functions), _strings(nodes), reads_only)
+    return Syntax(
+        relations=known,
+        functions=frozenset(functions),
+        strings=_strings(nodes),
+        reads_only=reads_only,
+        first_rows=_first_rows(nodes),
+        names_its_columns=_names_its_columns(nodes),
+    )
+
+
+def _names_its_columns(nodes: list[dict[str, Any]]) -> bool:
+    """Return False for `*`, `#2`, a natural join, a table used as a value, and the like."""
+    tables = [node for node in nodes if node.get("type") == "BASE_TABLE"]
+    table_names = {node.get(key, "").lower() for node in tables for key in ("alias", "table_name")}
+    for node in nodes:
+        as_values = node.get("column_names", [])[-1:]
+        if "function_name" in node:  # In `e.to_json()`, the table `e` is an argument.
+            as_values = node.get("qualified_name", {}).get("path", [])[:-1]
+        if (
+            str(node.get("type")) in READS_UNNAMED_COLUMNS
+            or node.get("ref_type") == "NATURAL"
+            or "column_name_alias" in node
+            or table_names.intersection(map(str.lower, as_values))
+        ):
+            return False
+    return True
+
+
+def _first_rows(nodes: list[dict[str, Any]]) -> int | None:
+    """Return N if the query is `SELECT columns FROM table LIMIT N`, with no other clause."""
+    queries = [node for node in nodes if "select_list" in node]
+    is_plain = all(
+        node.get("class", "STAR") in ("STAR", "COLUMN_REF", "CONSTANT")
+        and not node.keys() & {"offset", "sample", "limit_type"}
+        for node in nodes
+    )
+    if len(queries) != 1 or not is_plain or queries[0].keys() != PLAIN_QUERY:
+        return None
+    match queries[0]:
+        case {
+            "from_table": {"type": "BASE_TABLE"},
+            "aggregate_handling": "STANDARD_HANDLING",
+            "modifiers": [{"type": "LIMIT_MODIFIER", "limit": {"literal": {"text": str(limit)}}}],
+        } if limit.isdecimal():
+            return int(limit)
+    return None
 
 
 def _relation(path: list[str]) -> str:

@@ -12,21 +12,24 @@ from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
 from cytoarchive.store import sql
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.columns import GateColumns, field_id, parquet_schema
+from cytoarchive.store.columns import GateColumns, field_id, parquet_schema, select_list
 from cytoarchive.store.diagnoses import join_meanings, label_sql
 from cytoarchive.store.files import NO_EVENTS, sync
 from cytoarchive.store.sql import Db, literal, quoted, view_script
 
 # A gate has its columns even while it applies to no sample.
 POPULATIONS = """
-    SELECT max(population), max(name), max(class),
-        bool_or(source = 'SVM'), bool_and(source = 'rule')
+    SELECT max(population), max(name), max(class), list(DISTINCT source)
     FROM (
         SELECT population, name, class, source FROM stored.populations
         UNION SELECT population, name, class, source FROM stored.withheld
         UNION SELECT concat_ws('_', name, class), name, class, 'SVM' FROM stored.gates
         LEFT JOIN LATERAL unnest(json_extract_string(model, '$.classes[*]')) AS t(class) ON true
     ) GROUP BY lower(population) ORDER BY 2, 1
+"""
+IN_EVENTS_FILES = """
+    SELECT DISTINCT lower(name) FROM stored.populations
+    WHERE source = 'rule' OR key NOT IN (SELECT key FROM stored.inputs)
 """
 
 
@@ -54,8 +57,10 @@ def update_views(db: Db, folder: Path) -> None:
 def gate_columns(db: Db) -> list[GateColumns]:
     """Every gate and cleanup rule that has a column in `events`."""
     gates: dict[str, GateColumns] = {}
-    for _, name, class_name, is_trained, is_rule in db.execute(POPULATIONS).fetchall():
-        gate = gates.setdefault(name.lower(), GateColumns(name, (), is_trained, is_rule))
+    in_events_files = sql.column(db, IN_EVENTS_FILES)
+    for _, name, class_name, sources in db.execute(POPULATIONS).fetchall():
+        new = GateColumns(name, (), frozenset(sources), name.lower() in in_events_files)
+        gate = gates.setdefault(name.lower(), new)
         if class_name is not None:
             gates[name.lower()] = replace(gate, classes=(*gate.classes, class_name))
     return list(gates.values())
@@ -99,16 +104,13 @@ def _events(channels: list[str], gates: list[GateColumns]) -> dict[str, str]:
     return {
         "event_schema": parquet_schema(event | dict.fromkeys(channels, "FLOAT") | gate_types),
         "membership_schema": parquet_schema(event | dict.fromkeys(bits, "BLOB")),
-        "population_columns": _select({name: f"NULL::{kind}" for name, kind in gate_types.items()}),
-        "bit_columns": _select({name: f"first({quoted(name)}::BIT)" for name in bits}),
-        "gate_columns": _select(expressions),
+        "population_columns": select_list(
+            {name: f"NULL::{kind}" for name, kind in gate_types.items()}
+        ),
+        "bit_columns": select_list({name: f"first({quoted(name)}::BIT)" for name in bits}),
+        "gate_columns": select_list(expressions),
         "join_gate_bits": "LEFT JOIN stored.gate_bits m USING (sample_id)" if bits else "",
     }
-
-
-def _select(expressions: dict[str, str]) -> str:
-    """More columns for the end of a SELECT's list, from their names and SQL."""
-    return "".join(f", {text} AS {quoted(name)}" for name, text in expressions.items())
 
 
 def numeric_columns(db: Db) -> list[str]:
@@ -125,7 +127,7 @@ def call_columns(name: str) -> dict[str, str]:
 
 
 def _calls(classifiers: list[str]) -> str:
-    return _select(
+    return select_list(
         {
             column: f"max({stored}) FILTER (name = {literal(name)})"
             for name in classifiers
@@ -143,7 +145,7 @@ def _percents(gates: list[GateColumns]) -> str:
             if gate.is_trained:
                 of_gate = f"FILTER (name = {literal(gate.name)})"
                 columns[f"{gate.name}_warning"] = f"max(warning) {of_gate}"
-    return _select(columns)
+    return select_list(columns)
 
 
 def _scales(channels: list[str]) -> dict[str, str]:

@@ -65,7 +65,9 @@ def add_gated_samples(lab):
     for name in "ab":
         import_labels(lab, name, **labels[name])
     lab.archive.gates.define("bright", "CD45 > 200")
-    lab.archive.gates.train("svm", labels="blast", parent="bright", channels=["CD19", "CD10"], **QUICK)
+    lab.archive.gates.train(
+        "svm", labels="blast", parent="bright", channels=["CD19", "CD10"], **QUICK
+    )
     return lab
 
 
@@ -153,6 +155,7 @@ def test_an_experts_debris_replaces_the_rules_until_it_is_dropped(lab):
     by_expert = [(None, False), (True, False)] + [(False, True)] * 1998
     assert lab.rows(query) == by_expert + by_rule[2000:]
     assert lab.rows("SELECT debris, cells FROM sample_events('a')") == by_expert
+    assert lab.archive.find("debris CD19>0", min_percent=0).hits[-1].count == 1
     assert lab.archive.dots("a").populations["debris"].shape[1] == 1
     lab.archive.gates.drop("debris")
     assert lab.rows(query) == by_rule and lab.archive.verify().faults == []
@@ -179,6 +182,8 @@ def test_an_older_archive_keeps_its_columns_through_changes(lab, format):
     gates.define("dim", "CD45 <= 10000", samples=["s1"])
     assert lab.rows(query) == expected
     assert lab.one("SELECT count(dim), count_if(dim = bright) FROM events") == (200, 0)
+    in_svm = dict(lab.rows("SELECT sample_id, count FROM populations WHERE population = 'svm'"))
+    assert {h.sample_id: h.count for h in lab.archive.find("svm", min_percent=0).hits} == in_svm
     gates.drop("bright")
     assert lab.rows(query) == expected
     assert "bright" not in lab.archive.sql("FROM sample_events('s2')").column_names
@@ -195,8 +200,45 @@ def test_a_query_opens_only_the_files_that_it_needs(gated):
             assert gated.one(query) == sum(gated.expected["c"]["svm"])
         if kind == "memberships":
             assert gated.one("SELECT count(CD45) FROM events") == 3 * N_EVENTS
+        query = "SELECT count(CD45) FROM events JOIN samples USING (sample_id) WHERE case_id = 'c'"
+        assert gated.one(query) == N_EVENTS
         with pytest.raises(QueryError):
             gated.one("SELECT count_if(svm) FROM events")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(e['bri' || 'ght']) FROM events e",
+        "SELECT count(events['bri' || 'ght']) FROM main.Events",
+        "SELECT count(e.struct_extract('bri' || 'ght')) FROM scaled_events e",
+        "SELECT count(COLUMNS('^bri')) FROM events",
+        "SELECT count(#10) FROM events",
+        "SELECT count(j) FROM events t(a, b, c, d, e, f, g, h, i, j)",
+        "SELECT count(BRIGHT.hash()) FILTER (BRIGHT.hash() <> hash(NULL)) FROM events",
+        "SELECT count(*) FROM events JOIN (VALUES (true), (false)) t(bright) USING (bright)",
+    ],
+)
+def test_a_gate_is_read_however_a_query_reaches_it(original, query):
+    assert original.one(query) == 3 * N_EVENTS
+
+
+def test_the_first_rows_need_only_the_first_samples(gated):
+    for rest, n_rows in {
+        "LIMIT 1500": 1500,
+        "LIMIT 9999": 3 * N_EVENTS + 50,
+        "LIMIT 500 OFFSET 2000": 500,
+        "LIMIT 100%": 3 * N_EVENTS + 50,
+        "WHERE sample_id = 't' LIMIT 5": 5,
+        "WHERE svm LIMIT 300": 300,
+    }.items():
+        assert len(gated.archive.sql(f"FROM events {rest}")) == n_rows
+    for query in ("DISTINCT sample_id FROM events", "sample_id FROM events GROUP BY ALL"):
+        assert len(gated.archive.sql(f"SELECT {query} LIMIT 5")) == 4
+    [first] = {row[0] for row in gated.rows("FROM events LIMIT 5")}
+    for other in {"a", "b", "c"} - {first}:
+        stored_file(gated, other, "memberships").unlink()
+    assert len(gated.rows("FROM scaled_events LIMIT 5")) == 5
 
 
 def test_a_query_on_events_copies_no_large_table(gated):
