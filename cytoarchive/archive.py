@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,6 +36,7 @@ from cytoarchive.results import (
     Report,
     Verification,
 )
+from cytoarchive.store.catalog import CATALOG
 from cytoarchive.store.query import Parameters, Rows, rows, table
 from cytoarchive.store.selection import Ids, Selection, as_list
 from cytoarchive.store.store import Limits, Store
@@ -83,6 +84,15 @@ class Archive(ArchiveAccess):
     >>> len(archive.add("flow", cases="cases.csv").having("added"))
     54
     """
+
+    @contextmanager
+    def _created(self, dry_run: bool) -> Iterator[Store]:
+        """Create the archive if need be. A dry run uses an empty one elsewhere for that."""
+        if dry_run and not (self.path / CATALOG).exists():
+            with tempfile.TemporaryDirectory() as folder:
+                yield Store(Path(folder), create=True)
+        else:
+            yield self._store(create=True)
 
     def _for_query(self, query: str, parameters: Parameters) -> Store:
         """Return the store, after indexing the populations whose neighbours a query asks for."""
@@ -143,17 +153,65 @@ class Archive(ArchiveAccess):
         date_order: str | None = None,
         decimal: str | None = None,
         worksheet: str | None = None,
+        dry_run: bool = False,
+        restore_erased: bool = False,
     ) -> Report:
-        """Add files and folders. If some are refused, the rest stay and PartlyRefused is raised."""
-        from cytoarchive.formats.sheet import read_sheet
-        from cytoarchive.ingest.add import Job
-        from cytoarchive.ingest.discover import discover
-        from cytoarchive.preprocess.options import SampleOptions, choices
+        """Add files of events, and create the archive if it does not exist.
 
-        options = SampleOptions(**choices(transform, spillover, range))
-        sheet = read_sheet(Path(cases), date_order, decimal, worksheet) if cases else None
-        job = Job(discover(map(Path, _flat(paths))), sheet, options, group_by, self._progress)
-        return _complete(job.run(self._store(create=True)))
+        Of a sheet that was given before, only the cells that have changed are applied.
+
+        Parameters
+        ----------
+        *paths : path or list of paths
+            FCS or LMD files, tables of events, or folders of them.
+        cases : path, optional
+            A case sheet, whose rows describe the files.
+        transform : {"auto", "arcsinh", "logicle", "none"}, optional
+            The common scale of the new samples; "none" for values that are transformed already.
+        spillover : path or {"file", "none"}, optional
+            A table with a spillover matrix, in place of each file's own.
+        range : float, optional
+            The top of the instrument's linear values, in place of the one that a file states.
+        group_by : str, optional
+            The FCS keyword that holds each tube's case id.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            The order of the sheet's dates, if its cells leave that open.
+        decimal : {".", ","}, optional
+            The sheet's decimal sign, if its cells leave that open.
+        worksheet : str, optional
+            The worksheet, if several hold cases.
+        dry_run : bool, default False
+            Report what would happen, and store nothing.
+        restore_erased : bool, default False
+            Store a patient again who was erased by `remove`.
+
+        Returns
+        -------
+        Report
+            An outcome for each file, and each value that the sheet has overwritten.
+
+        Raises
+        ------
+        PartlyRefused
+            If some files or rows were refused. The others are stored.
+        InputError
+            If a path does not exist, or the sheet cannot be read or contradicts itself.
+        """
+        from cytoarchive.formats.sheet import read_sheet
+        from cytoarchive.ingest.add import AddRequest, add
+        from cytoarchive.ingest.discover import discover
+        from cytoarchive.ingest.rows import SheetOptions
+        from cytoarchive.preprocess.options import GivenOptions, choices
+
+        request = AddRequest(
+            given=GivenOptions(**choices(transform, spillover, range)),
+            sheet=read_sheet(Path(cases), date_order, decimal, worksheet) if cases else None,
+            files=discover(map(Path, _flat(paths))),
+            group_by=group_by,
+            options=SheetOptions(dry_run=dry_run, restore_erased=restore_erased),
+        )
+        with self._created(dry_run) as store:
+            return _complete(add(store, request, self._progress))
 
     def add_events(
         self,
@@ -165,13 +223,39 @@ class Archive(ArchiveAccess):
         spillover: File | None = None,
         range: float | None = None,
     ) -> Report:
-        """Add events by channels: an array with its names, or a data frame."""
-        from cytoarchive.formats.event_table import from_array, write_with_sheet
+        """Add one sample from an array or a data frame.
 
-        with tempfile.TemporaryDirectory() as folder:
-            file, sheet = write_with_sheet(
-                Path(folder), from_array(values, channels), str(sample_id)
-            )
+        Parameters
+        ----------
+        sample_id : str
+            The new sample's id.
+        values : array or data frame
+            A row for each event, and a column for each channel.
+        channels : list of str, optional
+            The channels' names. A data frame has its own.
+        transform : {"auto", "arcsinh", "logicle", "none"}, optional
+            The common scale of the new samples; "none" for values that are transformed already.
+        spillover : path or {"file", "none"}, optional
+            A table with a spillover matrix, in place of each file's own.
+        range : float, optional
+            The top of the instrument's linear values, in place of the one that a file states.
+
+        Returns
+        -------
+        Report
+            The sample's outcome.
+
+        Raises
+        ------
+        InputError
+            If the values are not a table of numbers, or the id belongs to other events.
+        """
+        from cytoarchive.formats.event_table import from_array, write_with_sheet
+        from cytoarchive.store.uploads import upload_folder
+
+        events = from_array(values, channels)
+        with upload_folder(self._store(create=True).folder) as folder:
+            file, sheet = write_with_sheet(folder, events, str(sample_id))
             return self.add(
                 file, cases=sheet, transform=transform, spillover=spillover, range=range
             )
@@ -180,16 +264,61 @@ class Archive(ArchiveAccess):
         self,
         sheet: File,
         *,
+        reassign: bool = False,
+        only_changes: bool = False,
         date_order: str | None = None,
         decimal: str | None = None,
         worksheet: str | None = None,
+        dry_run: bool = False,
+        restore_erased: bool = False,
     ) -> Report:
-        """Update cases from a sheet, regrouping tubes as it says and logging the old values."""
+        """Update cases from a sheet, and rename and regroup samples as it says.
+
+        Parameters
+        ----------
+        sheet : path
+            A case sheet: CSV, TSV, XLSX or dBase.
+        reassign : bool, default False
+            Let samples and cases move from one patient to another. See first, with `dry_run`,
+            what would move.
+        only_changes : bool, default False
+            Apply only the cells that have changed since this sheet was last given, as `add` does.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            The order of the sheet's dates, if its cells leave that open.
+        decimal : {".", ","}, optional
+            The sheet's decimal sign, if its cells leave that open.
+        worksheet : str, optional
+            The worksheet, if several hold cases.
+        dry_run : bool, default False
+            Report what would happen, and store nothing.
+        restore_erased : bool, default False
+            Store a patient again who was erased by `remove`.
+
+        Returns
+        -------
+        Report
+            An outcome for each row that was applied or left out, and each overwritten value.
+
+        Raises
+        ------
+        PartlyRefused
+            If some rows were refused. The others are stored.
+        InputError
+            If the sheet cannot be read, or contradicts itself.
+        """
         from cytoarchive.formats.sheet import read_sheet
         from cytoarchive.ingest.annotate import annotate
+        from cytoarchive.ingest.rows import SheetOptions
 
         parsed = read_sheet(Path(sheet), date_order, decimal, worksheet)
-        return _complete(annotate(self._store(create=True), parsed, self._progress))
+        options = SheetOptions(
+            only_changes=only_changes,
+            reassign=reassign,
+            restore_erased=restore_erased,
+            dry_run=dry_run,
+        )
+        with self._created(dry_run) as store:
+            return _complete(annotate(store, parsed, options, self._progress))
 
     def markers(self, *, samples: Ids = None, where: str | None = None) -> pa.Table:
         """List the marker that each detector and label was read as.

@@ -56,6 +56,36 @@ class Outcome:
     detail: str | None = None
 
 
+@dataclass(frozen=True)
+class Overwrite:
+    """A value that a sheet has replaced.
+
+    Attributes
+    ----------
+    case_id
+        The case that had the value.
+    sample_id
+        The sample, if the value is one sample's.
+    field
+        The column.
+    old
+        The earlier value, as text.
+    new
+        The present value, as text, or None if it was cleared.
+    """
+
+    case_id: str
+    sample_id: str | None
+    field: str
+    old: str
+    new: str | None
+
+    def __str__(self) -> str:
+        sample = f", sample {self.sample_id}" if self.sample_id else ""
+        new = "no value" if self.new is None else f"'{self.new}'"
+        return f"case {self.case_id}{sample}: {self.field} changes from '{self.old}' to {new}"
+
+
 @dataclass(frozen=True, repr=False)
 class Report(TabularResult):
     """What a method that changes or exports samples has done.
@@ -66,10 +96,13 @@ class Report(TabularResult):
         What happened to each file, row or sample.
     warnings
         What you should know about the result.
+    overwritten
+        Each value that a sheet has replaced. `warnings` has a line for each, too.
     """
 
     outcomes: list[Outcome]
     warnings: list[str]
+    overwritten: list[Overwrite] = field(default_factory=list)
 
     def having(self, status: Status) -> list[Outcome]:
         """Select the outcomes with one status.

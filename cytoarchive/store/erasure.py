@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from cytoarchive.formats.ids import id_key
+from cytoarchive.store.catalog import Catalog
 from cytoarchive.store.masking import ERASED, without_values, without_words
 from cytoarchive.store.names import NameDigests
 from cytoarchive.store.sql import (
@@ -59,9 +61,15 @@ class RemovedIds:
             db.execute(f"DELETE FROM stored.removed WHERE digest IN {sql_list(digests)}")
 
 
-def erasure_count(db: Db) -> int:
+def erasure_count(catalog: Catalog) -> int:
     """Return the number of removals so far. A service forgets its messages when this changes."""
-    return int(setting(db, "erasures") or 0)
+    return _erasure_count(catalog, catalog.stamp())
+
+
+@lru_cache(8)
+def _erasure_count(catalog: Catalog, stamp: object) -> int:
+    with catalog.opened() as db:
+        return int(setting(db, "erasures") or 0)
 
 
 def stated_patients(db: Db) -> dict[str, list[str]]:
@@ -107,7 +115,7 @@ def erase_rows(db: Db, erasure: Erasure) -> None:
     former_values = _erase_log(db, erasure, {*filter(None, patients)})
     if values:
         _erase_from_typed_sql(db, values | former_values)
-    set_setting(db, "erasures", erasure_count(db) + 1)
+    set_setting(db, "erasures", int(setting(db, "erasures") or 0) + 1)
 
 
 def _remember(db: Db, erasure: Erasure) -> None:

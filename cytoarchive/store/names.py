@@ -24,14 +24,11 @@ class NameDigests:
         return hashlib.sha256(f"{self.secret}{text}".encode(errors="replace")).hexdigest()[:16]
 
     def of_file(self, path: Path, root: Path) -> list[str]:
-        """Return the digests that are stored for a file, with that of its whole path first."""
-        whole = normal_path(str(path.absolute()))
-        parts = whole.split("/")
-        tails = ["/".join(parts[-n:]) for n in range(1, min(len(parts), MOST_FOLDERS + 2))]
-        under_root = normal_path(str(path.relative_to(root)))
-        names = [f"whole:{whole}", f"root:{under_root}", *(f"tail:{tail}" for tail in tails)]
-        names += [f"bare:{posixpath.splitext(tail)[0]}" for tail in tails[:2]]
-        return [*map(self.digest, names)]
+        """Return the digests that are stored for a file. The first is `of_path`."""
+        return [*map(self.digest, file_names(path, root))]
+
+    def of_path(self, path: Path) -> str:
+        return self.digest(f"whole:{normal_path(str(path.absolute()))}")
 
     def of_paths(self, paths: Iterable[str]) -> list[str]:
         """Return what `of_file` may hold for a file that another program names, best first."""
@@ -46,6 +43,16 @@ class NameDigests:
         """Return a digest that stays the same for as long as the file is not written to."""
         status = path.stat()
         return self.digest(f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}")
+
+
+def file_names(path: Path, root: Path) -> list[str]:
+    """Return the ways to name a file: by its whole path, its path under `root`, and the ends."""
+    whole = normal_path(str(path.absolute()))
+    parts = whole.split("/")
+    tails = ["/".join(parts[-n:]) for n in range(1, min(len(parts), MOST_FOLDERS + 2))]
+    under_root = normal_path(str(path.relative_to(root)))
+    names = [f"whole:{whole}", f"root:{under_root}", *(f"tail:{tail}" for tail in tails)]
+    return names + [f"bare:{posixpath.splitext(tail)[0]}" for tail in tails[:2]]
 
 
 def normal_path(path: str) -> str:

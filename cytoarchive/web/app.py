@@ -21,12 +21,13 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from cytoarchive.errors import CytoarchiveError, InputError, StoreError
-from cytoarchive.ingest.watch.inbox import Inbox
-from cytoarchive.preprocess.options import SampleOptions, choices
+from cytoarchive.ingest.inbox import Inbox
+from cytoarchive.preprocess.options import GivenOptions, choices
 from cytoarchive.store.store import Limits, Store
 from cytoarchive.web import read_routes, write_routes
 from cytoarchive.web.access import Sessions, User, new_users, read_users
 from cytoarchive.web.guard import LOOPBACK, Guard, cookie_name, session_id
+from cytoarchive.web.jobs import Jobs
 from cytoarchive.web.service import Service, answer
 from cytoarchive.web.uploads import clear_uploads
 from cytoarchive.web.watching import Watching
@@ -64,7 +65,7 @@ class ServiceSettings:
     max_upload_bytes: int
     hosts: Sequence[str]
     watch: Path | None
-    watch_options: SampleOptions
+    watch_options: GivenOptions
     watch_date_order: str | None
 
 
@@ -94,7 +95,7 @@ def serve(
         max_upload_bytes=max_upload * 10**6,
         hosts=[hosts] if isinstance(hosts, str) else hosts,
         watch=Path(watch) if watch else None,
-        watch_options=SampleOptions(**choices(transform, spillover)),
+        watch_options=GivenOptions(**choices(transform, spillover)),
         watch_date_order=date_order,
     )
     public_name = _public_name(host, settings.hosts)
@@ -134,7 +135,7 @@ def _has_event_loop() -> bool:
 
 def create_app(archive: "Archive", settings: ServiceSettings) -> FastAPI:
     """Build the application, and create the archive if it does not exist."""
-    service, sessions = Service(archive, settings.limits), Sessions()
+    service, sessions = Service(archive, settings.limits, Jobs(archive.path)), Sessions()
     if settings.watch:
         inbox = Inbox(
             service.folder, settings.watch, settings.watch_options, settings.watch_date_order

@@ -1,6 +1,6 @@
 """What the routes share: the service's state, the caller, and the forms of an answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,7 +23,7 @@ class Service:
 
     archive: "Archive"
     limits: Limits
-    jobs: Jobs = field(default_factory=Jobs)
+    jobs: Jobs
     watching: Watching | None = None
 
     @property

@@ -6,7 +6,7 @@ from threading import Event, Thread
 from typing import Any
 
 from cytoarchive.errors import CytoarchiveError
-from cytoarchive.ingest.watch.inbox import Inbox
+from cytoarchive.ingest.inbox import Inbox
 from cytoarchive.web.jobs import Jobs
 
 PAUSE = 0.4  # seconds between looks, at least

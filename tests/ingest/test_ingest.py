@@ -121,7 +121,7 @@ def test_batches_and_chunks_do_not_change_the_result(lab, tmp_path_factory, monk
         lab.tube(f"{n}.fcs", n / 5)
     sheet = lab.sheet("file,case_id,age", *(f"{n}.fcs,c{n // 3},{n // 3}" for n in range(5)))
     lab.archive.add(lab.drive, cases=sheet)
-    monkeypatch.setattr(add, "BATCH", 2)
+    monkeypatch.setattr(add, "FIRST_COMMIT", 2)
     monkeypatch.setattr(raw, "CHUNK_VALUES", 600)
     other.archive.add(lab.drive, cases=sheet)
     for query in ("FROM events ORDER BY ALL", "FROM case_cohort ORDER BY ALL"):

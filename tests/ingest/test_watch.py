@@ -1,27 +1,16 @@
 import pytest
 
 from cytoarchive.formats import arriving
-from cytoarchive.ingest.watch import inbox as watch
-from cytoarchive.preprocess.options import SampleOptions
-from cytoarchive.progress import silent
 from tests.serving import Served, eventually
 
 
 @pytest.fixture
-def start(lab, monkeypatch):
-    """A watcher that waits for nothing; calling it takes in what is there."""
-    monkeypatch.setattr(watch, "settling_time", lambda path: 0)
-    lab.drive.mkdir()
+def start(watcher):
+    """Calling it restarts the watcher, and returns the function that takes in what is there."""
 
     def restart():
-        inbox = watch.Inbox(lab.archive.path, lab.drive, SampleOptions(), None)
-
-        def take():
-            inbox.look()
-            inbox.take(inbox.look(), silent)
-            return dict(inbox.refusals())
-
-        return take
+        watcher.restart()
+        return watcher.take
 
     return restart
 

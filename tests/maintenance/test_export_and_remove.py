@@ -95,8 +95,10 @@ def test_removing_a_patient_leaves_no_byte(clinic):
     clinic.archive.annotate(
         clinic.sheet("sample_id,case_id,surname", "Zebedee-1,Zebedee-case,Zebedee-Smith")
     )
-    clinic.archive.annotate(clinic.sheet("case_id,patient_id", "other-1,MRN-Zebedee"))
-    clinic.archive.annotate(clinic.sheet("case_id,patient_id", "other-1,P2"))
+    clinic.archive.annotate(
+        clinic.sheet("case_id,patient_id", "other-1,MRN-Zebedee"), reassign=True
+    )
+    clinic.archive.annotate(clinic.sheet("case_id,patient_id", "other-1,P2"), reassign=True)
     exported(clinic)
     removal = clinic.archive.remove(patients=["MRN-Zebedee"])
     assert removal.sample_ids == ["Zebedee-1", "Zebedee-2"]

@@ -3,25 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cytoarchive.ingest.discover import Names
-from cytoarchive.store.sql import insert, setting, sql_list
+from cytoarchive.store.names import NameDigests
+from cytoarchive.store.sql import insert, sql_list
 from cytoarchive.store.store import Store
 
-Notes = Mapping[Any, object]  # for each thing, what it was when it was taken
 
+class WatchedFiles:
+    """Remembers files by their path, with their size and time, and by their content."""
 
-class Memory:
     def __init__(self, store: Store) -> None:
         self._store = store
         with store.reading() as db:
-            self._digest = Names(setting(db, "secret") or "").digest
+            self._digest = NameDigests.load(db).digest
             self._known = dict(db.execute("SELECT thing, state FROM stored.watched").fetchall())
 
     def has(self, thing: object, state: object = None) -> bool:
         return self._known.get(self._digest(repr(thing))) == self._digest(repr((thing, state)))
 
-    def keep(self, notes: Notes) -> None:
-        new = {self._digest(repr(t)): self._digest(repr((t, state))) for t, state in notes.items()}
+    def remember(self, states: Mapping[Any, object]) -> None:
+        new = {self._digest(repr(t)): self._digest(repr((t, state))) for t, state in states.items()}
         if new:
             with self._store.catalog.opened(write=True) as db:
                 db.execute(f"BEGIN; DELETE FROM stored.watched WHERE thing IN {sql_list(set(new))}")

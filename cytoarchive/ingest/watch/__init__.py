@@ -1,1 +1,0 @@
-"""Take in the files and sheets that appear in a watched folder."""
