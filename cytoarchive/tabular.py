@@ -125,7 +125,8 @@ class TabularResult:
         figure = values.pop("figure", None)
         values.pop("dots", None)  # These are encoded events, which a reader cannot use.
         tables = {name: values.pop(name) for name in self._table_fields()}
-        if stated := [item for item in values.items() if item[1] not in (None, [], {})]:
+        texts = {name: _cell_text(value) for name, value in values.items()}
+        if stated := [(name, text) for name, text in texts.items() if text]:
             parts.append(html_table([], stated))
         for position, (name, rows) in enumerate(tables.items()):
             if rows or position == 0:
@@ -141,6 +142,11 @@ def data_frame(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> "pd.DataF
     except ImportError:
         raise InputError("`to_pandas` needs pandas; install it with `pip install pandas`") from None
     return pd.DataFrame(list(rows), columns=list(names))
+
+
+def row_count(rows: Sequence[Any]) -> str:
+    """Return what stands for a table in a `repr`."""
+    return "<1 row>" if len(rows) == 1 else f"<{len(rows):,} rows>"
 
 
 def html_block(parts: Iterable[str]) -> str:
@@ -200,7 +206,7 @@ def _cell_text(value: Any) -> str:
 
 def _short_repr(value: Any) -> str:
     if isinstance(value, RowList):
-        return "<1 row>" if len(value) == 1 else f"<{len(value):,} rows>"
+        return row_count(value)
     if isinstance(value, dict) and value:
         return "{...}"
     if isinstance(value, list) and len(value) > MAX_REPR_ITEMS:

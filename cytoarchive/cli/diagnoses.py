@@ -8,7 +8,6 @@ import typer
 from cytoarchive.cli import options as o
 from cytoarchive.cli.output import show_records, warn
 from cytoarchive.errors import listed
-from cytoarchive.result_rows import StateRow
 
 HOW_TO_MAP = (
     'A case with a problem does not vote. Map its value with --state "VALUE=STATE", correct its '
@@ -65,7 +64,7 @@ def diagnoses(
         show_records(archive.diagnoses().to_pylist(), format)
 
 
-def _show_tables(diagnoses: list[dict[str, Any]], states: list[StateRow]) -> None:
+def _show_tables(diagnoses: list[dict[str, Any]], states: Sequence[Mapping[str, Any]]) -> None:
     cases_by_problem: dict[str, list[str]] = {}
     for row in diagnoses:
         if row["problem"]:

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from enum import StrEnum
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from cytoarchive.cli.progress import CLEAR_LINE
 from cytoarchive.cli.tables import print_table, terminal_safe
 from cytoarchive.formats.rows import write_csv, write_json
-from cytoarchive.results import PartlyRefused, Report
+
+if TYPE_CHECKING:
+    from cytoarchive.results import Report
 
 MAX_TABLE_ROWS = 1000
 MAX_LISTED_FILES = 10  # This applies to skipped and duplicate files. All refused ones are listed.
@@ -54,8 +56,10 @@ def show_records(records: Sequence[Mapping[str, Any]], format: Format = Format.t
         show_rows(names, (list(record.values()) for record in records), format)
 
 
-def run_and_report(work: Callable[[], Report], format: Format) -> None:
+def run_and_report(work: Callable[[], "Report"], format: Format) -> None:
     """Run a change and print its outcomes. If an input was refused, exit with status 1."""
+    from cytoarchive.results import PartlyRefused
+
     try:
         report = work()
     except PartlyRefused as refused:

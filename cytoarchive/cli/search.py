@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, cast
 
 from cytoarchive.cli import options as o
-from cytoarchive.cli.matches import show_evaluation, show_matches
 from cytoarchive.cli.output import say, show_records, show_rows, warn
 
 K = Annotated[int, o.option("How many neighbours to list.  [default: 10]", "N", "-k")]
@@ -52,6 +51,8 @@ def lookup(
     format: o.Output = o.Format.table,
 ) -> None:
     """Find the nearest cases to a new sample. Nothing is stored."""
+    from cytoarchive.cli.matches import show_matches
+
     matches = o.archive(folder).lookup(
         *files,
         k=k,
@@ -81,6 +82,8 @@ def similar(
     format: o.Output = o.Format.table,
 ) -> None:
     """Find the nearest cases to an archived sample or case."""
+    from cytoarchive.cli.matches import show_matches
+
     matches = o.archive(folder).similar(
         id, k=k, where=where, population=population, exact=exact, plot=plot
     )
@@ -159,6 +162,8 @@ def evaluate(
     format: o.Output = o.Format.table,
 ) -> None:
     """Measure how often a search finds cases with the same label."""
+    from cytoarchive.cli.matches import show_evaluation
+
     archive = o.archive(folder)
     show_evaluation(
         archive.evaluate(label, where=where, population=population, exact=exact), format

@@ -84,7 +84,7 @@ class Section:
         return tabular.data_frame(self.columns, self.rows)
 
     def __repr__(self) -> str:
-        return f"Section({self.title!r}, <{len(self.rows):,} rows>)"
+        return f"Section({self.title!r}, {tabular.row_count(self.rows)})"
 
     def _repr_html_(self) -> str:
         parts = [tabular.html_heading(self.title), tabular.html_paragraph(self.note)]
