@@ -34,8 +34,8 @@ def correct_for(
         batches = _batches(store, name, reference) if name else {}
         fitted = {sample.batch for sample in batches.values() if sample.is_reference}
         if name and len(fitted) < 2:
-            among_them = " among the reference samples" if reference else ""
-            raise InputError(f"{name} has fewer than two values{among_them}; nothing to correct")
+            in_reference = " among the reference samples" if reference else ""
+            raise InputError(f"{name} has fewer than two values{in_reference}; nothing to correct")
         if name and len(fitted) > max(len(batches) / 2, 2):
             raise InputError(f"{name} differs for most samples, so it names no batches")
         _save(change, batches, progress, settings=(name or "", without_comments(reference or "")))

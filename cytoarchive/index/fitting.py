@@ -49,12 +49,15 @@ CACHED_DENSITIES = 8192
 
 @dataclass(frozen=True)
 class Fitter:
+    """Fits and extends indexes. `locate` gives the path of a sketch from its name."""
+
     method: Method
     batched: SampleBatches
     locate: Callable[[str], Path]
     progress: Progress
 
     def fit(self, scope: Scope, sketch_files: dict[str, str]) -> IndexUpdate:
+        """Fit a new index to the samples, whose keys map to their sketches' names."""
         keys = sorted(sketch_files)
         if not keys:
             return IndexUpdate(scope, None)
@@ -69,12 +72,12 @@ class Fitter:
             unit, usual_bandwidth(sketches) if chosen == AUTO else parse_bandwidth(chosen), rarity
         )
         density, everyone = self._densities(keys, names, space, batches), range(len(keys))
-        signatures, misfit = self._signed(everyone, density, codebook, space)
-        # A sample fits a codebook made from its own points unduly well, hence the second term.
-        stray_from = OUTLIER_FACTOR * max(float(np.percentile(misfit, 95)), len(unit) / 8)
-        index = Index(scope, space, codebook, len(keys), stray_from, batches)
+        signatures, errors = self._signatures(everyone, density, codebook, space)
+        # The second term is a floor, since a codebook fits the samples it was made from too well.
+        outlier_limit = OUTLIER_FACTOR * max(float(np.percentile(errors, 95)), len(unit) / 8)
+        index = Index(scope, space, codebook, len(keys), outlier_limit, batches)
         landmark = np.arange(len(keys)) < LANDMARKS
-        members = Members(keys, names, Signatures.stacked(signatures), landmark, np.array(misfit))
+        members = Members(keys, names, Signatures.stacked(signatures), landmark, np.array(errors))
         lists = neighbor_rows(members, [*everyone], np.zeros(len(keys)), density, self.progress)
         return IndexUpdate(scope, None, index, member_rows(scope, members, [*everyone]), lists)
 
@@ -100,14 +103,14 @@ class Fitter:
         names = [old.sketch_files[i] for i in kept] + list(new.values())
         density = self._densities(keys, names, index.space, index.batches)
         arrived = range(len(kept), len(keys))
-        signatures, misfits = self._signed(arrived, density, index.codebook, index.space)
-        misfit = np.r_[old.misfit[kept], misfits]
+        signatures, new_errors = self._signatures(arrived, density, index.codebook, index.space)
+        errors = np.r_[old.codebook_error[kept], new_errors]
         landmark = np.r_[old.landmark[kept], np.zeros(len(new), bool)]
-        n_outliers = np.count_nonzero(misfit[~landmark] > index.stray_from)
+        n_outliers = np.count_nonzero(errors[~landmark] > index.outlier_limit)
         if new and n_outliers >= MOST_OUTLIERS * len(keys):
             return None
         signatures = [old.signatures if stays.all() else old.signatures[kept], *signatures]
-        members = Members(keys, names, Signatures.stacked(signatures), landmark, misfit)
+        members = Members(keys, names, Signatures.stacked(signatures), landmark, errors)
         reaches = [reach.get(key, np.inf) for key in keys[: len(kept)]] + [None] * len(new)
         todo = [i for i, value in enumerate(reaches) if value is None]
         bounds = np.array([value or 0 for value in reaches])
@@ -115,13 +118,14 @@ class Fitter:
         rows = member_rows(index.scope, members, [*arrived])
         return IndexUpdate(index.scope, leaving, None, rows, lists)
 
-    def _signed(
+    def _signatures(
         self, some: range, density: Callable[[int], Density], codebook: NDArray, space: Space
     ) -> tuple[list[Signatures], list[float]]:
-        signed = tracked(
+        """Return each sample's signature, and its mean squared distance from the codebook."""
+        results = tracked(
             "Indexing", lambda i: signature(density(i), codebook, space), some, self.progress
         )
-        return [found for found, _ in signed], [misfit for _, misfit in signed]
+        return [found for found, _ in results], [error for _, error in results]
 
     def _densities(
         self, keys: list[str], names: list[str], space: Space, batches: Batches
@@ -137,6 +141,7 @@ class Fitter:
         return batches.corrected(load_sketch(self.locate(name)), batch)
 
     def _sizes(self, keys: Iterable[str]) -> Counter[str]:
+        """Count the reference samples of each batch."""
         known = (self.batched[key] for key in keys if key in self.batched)
         return Counter(batch for batch, is_reference in known if is_reference)
 

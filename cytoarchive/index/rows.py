@@ -65,7 +65,7 @@ def member_rows(scope: Scope, members: Members, new: list[int]) -> list[dict[str
                 "key": members.keys[i],
                 "sketch_file": members.sketch_files[i],
                 "landmark": bool(members.landmark[i]),
-                "misfit": members.misfit[i],
+                "misfit": members.codebook_error[i],
                 "x": x,
                 "y": y,
                 "cluster": cluster,

@@ -84,7 +84,7 @@ class Index:
     space: Space
     codebook: NDArray
     n_fitted: int
-    stray_from: float
+    outlier_limit: float  # of a sample's `codebook_error`; stored as `stray_from`
     batches: Batches
 
     @cached_property
@@ -116,7 +116,7 @@ class Index:
             "unit": unit,
             "codebook": self.codebook.ravel(),
             "n_fitted": self.n_fitted,
-            "stray_from": self.stray_from,
+            "stray_from": self.outlier_limit,
             "common": rarity and rarity.common.weights,
             "rarity_floor": rarity and rarity.floor,
         }
@@ -139,7 +139,7 @@ class Members:
     sketch_files: list[str]
     signatures: Signatures
     landmark: NDArray
-    misfit: NDArray
+    codebook_error: NDArray  # mean squared distance from the codebook; stored as `misfit`
 
 
 def parse_bandwidth(text: str) -> Bandwidth:

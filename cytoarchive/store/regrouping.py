@@ -28,11 +28,11 @@ def rename_samples(writer: MetadataWriter, ids: Mapping[str, str]) -> dict[str, 
     alone = set(
         column(db, "SELECT min(key) FROM stored.samples GROUP BY case_id HAVING count(*) = 1")
     )
-    taken = set(column(db, "SELECT case_id FROM stored.cases"))
+    in_use = set(column(db, "SELECT case_id FROM stored.cases"))
     return {
         key: ids[key]
         for key, old in before.items()
-        if key in alone and old["case_id"] == old["sample_id"] and ids[key] not in taken
+        if key in alone and old["case_id"] == old["sample_id"] and ids[key] not in in_use
     }
 
 
