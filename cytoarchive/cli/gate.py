@@ -168,6 +168,13 @@ def evaluate(
 
 
 @app.command()
+def missing(folder: o.Folder, name: Name, format: o.Output = o.Format.table) -> None:
+    """List the samples in which a gate has no result, with the reasons."""
+    rows = o.archive(folder).gates.missing(name)
+    show_rows(["sample_id", "reason"], ([*row.values()] for row in rows), format)
+
+
+@app.command()
 def export(folder: o.Folder, name: Name, output: o.JsonFile) -> None:
     """Write a trained gate for another archive."""
     o.archive(folder).gates.export(name, output)

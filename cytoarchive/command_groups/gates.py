@@ -355,6 +355,28 @@ class Gates(CommandGroup):
 
         return self._edit(drop, name)
 
+    def missing(self, name: str) -> list[dict[str, str]]:
+        """List the samples in which a gate has no result, with the reasons.
+
+        Parameters
+        ----------
+        name : str
+            A trained gate, imported labels or a condition.
+
+        Returns
+        -------
+        list of dict
+            The `sample_id` and the `reason` for each such sample.
+
+        Raises
+        ------
+        InputError
+            If there is no gate of that name.
+        """
+        from cytoarchive.populations.missing import missing_results
+
+        return missing_results(self._store(), name)
+
     def index(self, *populations: str) -> Report:
         """Index populations now, so that their first search does not wait.
 

@@ -7,7 +7,7 @@ from functools import partial
 from cytoarchive.derived.inputs import EVENTS, GATE
 from cytoarchive.derived.plan import Plan
 from cytoarchive.errors import InputError
-from cytoarchive.populations.training import GateTrainer, training_digest
+from cytoarchive.populations.training import GateTrainer
 from cytoarchive.preprocess.archived import load_archived
 from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.progress import Progress
@@ -50,7 +50,7 @@ def retrain_gates(
                 definitions = definitions.with_gate(name, None)
                 warnings.append(f"{cause}, and was dropped")
                 continue
-            if new:
+            if new is not gate:
                 definitions = definitions.with_gate(name, new)
                 warnings.append(f"the gate {name} was trained again, as version {new.version}")
         if definitions is at_start:
@@ -69,8 +69,8 @@ def _sources(
 
 def _trained_again(
     change: Change, plan: Plan, definitions: Definitions, gate: TrainedGate, progress: Progress
-) -> TrainedGate | None:
-    """Return the gate's next version, or None if the events that it would learn are the same."""
+) -> TrainedGate:
+    """Return the gate's next version, or the gate itself if it would learn the same events."""
     assert gate.training
     spec = replace(gate.training, keys=tuple(k for k in gate.training.keys if k in plan.states))
     with change.catalog.opened() as db:
@@ -79,7 +79,4 @@ def _trained_again(
             for sample in load_archived(db, spec.keys)
         ]
     trainer = GateTrainer(change.folder, change.path, definitions, spec)
-    labelled = trainer.read_samples(samples, progress)
-    if (inputs := training_digest(labelled)) == gate.inputs:
-        return None
-    return TrainedGate(gate.name, gate.version + 1, trainer.train(labelled), spec, inputs)
+    return trainer.trained_gate(gate.name, samples, progress, previous=gate)

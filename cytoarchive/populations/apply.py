@@ -45,11 +45,11 @@ class Frame:
 
     event: NDArray  # their numbers
     linear: NDArray  # channels by events
-    cleanup: dict[str, Membership] = field(
-        default_factory=dict
-    )  # the rules' results, even if replaced
+    cleanup: dict[str, Membership]  # the rules' results, even those that labels replace
     gates: dict[str, GateResult] = field(default_factory=dict)
     masks: dict[str, NDArray] = field(default_factory=dict)  # by population, in lower case
+    # The parents that the sample lacks and that trained gates have found, by those gates' names.
+    learned_parents: dict[str, NDArray] = field(default_factory=dict)
 
     def within(self, parent: str | None) -> NDArray:
         return self.masks[parent.lower()] if parent else np.ones(len(self.event), bool)
@@ -153,7 +153,9 @@ class Populations:
             for gate in self.fitted:
                 _apply(gate, frame)
             for gate in self.fitted:
-                counted, members = frame.within(gate.parent), frame.gates[gate.name].members
+                members = frame.gates[gate.name].members
+                counted = frame.learned_parents.get(gate.name)
+                counted = frame.within(gate.parent) if counted is None else counted
                 if members.classes is None:
                     counted = counted & (members.codes != UNKNOWN)
                 self._totals[gate.name] += int(np.count_nonzero(counted))
@@ -284,19 +286,27 @@ def _connection() -> Db:
 
 
 def _from_model(gate: TrainedGate, sample: PreprocessedSample, subsample: Frame) -> FittedGate:
-    model = gate.model
+    model, parent, warnings = gate.model, None, []
+    if model.learned_parent and (model.parent or "").lower() not in subsample.masks:
+        parent = _from_model(replace(gate, model=model.learned_parent), sample, subsample)
+        warnings += [f"in finding {model.parent}: {parent.warning}"] if parent.warning else []
 
-    def events(frame: Frame) -> NDArray:
+    def within(frame: Frame) -> NDArray:
+        return parent.run(frame).members.codes == 1 if parent else frame.within(model.parent)
+
+    def events(frame: Frame, inside: NDArray) -> NDArray:
         scaled = sample.scaled(frame.linear, model.channels)
-        return scaled[frame.within(model.parent)] if model.parent else scaled
+        return scaled[inside] if model.parent else scaled
 
-    aligned = model.gate.fitted_to(events(subsample))
+    aligned = model.gate.fitted_to(events(subsample, within(subsample)))
 
     def run(frame: Frame) -> GateResult:
-        inside, n_events = frame.within(model.parent), len(frame.event)
+        inside, n_events = within(frame), len(frame.event)
+        if parent:
+            frame.learned_parents[gate.name] = inside
         codes = np.full(n_events, 0 if model.classes is None else UNKNOWN, np.int16)
         decision = np.full(n_events, np.nan, np.float32)
-        codes[inside], decision[inside] = aligned.call(events(frame))
+        codes[inside], decision[inside] = aligned.call(events(frame, inside))
         return GateResult(Membership(codes, model.classes), decision)
 
     return FittedGate(
@@ -306,7 +316,7 @@ def _from_model(gate: TrainedGate, sample: PreprocessedSample, subsample: Frame)
         classes=model.classes,
         parent=model.parent,
         version=gate.version,
-        warning=aligned.warning(model.channels),
+        warning="; ".join(filter(None, [aligned.warning(model.channels), *warnings])) or None,
     )
 
 

@@ -45,7 +45,15 @@ def applicable_gates(
             return False
         if isinstance(gate, Condition):
             return columns_in(gate.text) <= columns and suits_scale(gate, layout)
-        has_channels = {name.lower() for name in gate.model.channels} <= channels
+        return suits(gate, gate.model.channels)
+
+    def can_find_parent(gate: Condition | TrainedGate) -> bool:
+        if isinstance(gate, TrainedGate) and (parent := gate.model.learned_parent):
+            return suits(gate, gate.model.channels + parent.channels)
+        return False
+
+    def suits(gate: TrainedGate, used: Iterable[str]) -> bool:
+        has_channels = {name.lower() for name in used} <= channels
         return layout.is_specimen and has_channels and suits_scale(gate, layout)
 
     def add(gate: Labels | Condition | TrainedGate) -> None:
@@ -65,11 +73,29 @@ def applicable_gates(
     for labels in imported:
         add(labels)
     waiting = definitions.computed_gates(key)
-    while ready := [gate for gate in waiting if applies(gate)]:
+    # A learned parent is the last choice, since another gate may yet make the real one.
+    while ready := [*filter(applies, waiting)] or [*filter(can_find_parent, waiting)][:1]:
         for gate in ready:
             add(gate)
         waiting = [gate for gate in waiting if gate.name not in gates]
     return gates
+
+
+def is_made_for_new_samples(definitions: Definitions, population: str) -> bool:
+    """Return False if a population rests on labels, or on a condition for chosen samples only."""
+    gates = {gate.name: gate for gate in definitions.computed_gates(key="")}
+
+    def is_made(column: str, visited: frozenset[str]) -> bool:
+        if (name := definitions.gate_of.get(column.lower())) is None:
+            return True  # It is a channel or a cleanup rule.
+        if (gate := gates.get(name)) is None or name in visited:
+            return False
+        if isinstance(gate, TrainedGate) and gate.model.learned_parent:
+            return True
+        read = [gate.parent, *(columns_in(gate.text) if isinstance(gate, Condition) else ())]
+        return all(is_made(other, visited | {name}) for other in read if other)
+
+    return is_made(population, frozenset())
 
 
 def check_others_still_apply(

@@ -14,7 +14,6 @@ from cytoarchive.populations.training import (
     GateTrainer,
     TrainingRequest,
     patient_warnings,
-    training_digest,
 )
 from cytoarchive.progress import Progress
 from cytoarchive.store.change import Change
@@ -45,9 +44,13 @@ def train(
     spec, samples = request.resolve(store)
     _check_gate(store, definitions, name, None, [spec.labels, spec.parent])
     trainer = GateTrainer(store.folder, change.path, definitions, spec)
-    labelled = trainer.read_samples(samples, progress)
-    gate = TrainedGate(name, 1, trainer.train(labelled), spec, training_digest(labelled))
-    return Edit(_with_next_version(store, definitions, gate), warnings=patient_warnings(samples))
+    gate, warnings = trainer.trained_gate(name, samples, progress), patient_warnings(samples)
+    if trainer.learns_parent and not gate.model.learned_parent:
+        warnings.append(
+            f"every event is in {spec.parent}, so it cannot be learned, and {name} applies only "
+            "to samples that have it; train without a parent to gate new samples"
+        )
+    return Edit(_with_next_version(store, definitions, gate), warnings=warnings)
 
 
 def import_files(

@@ -14,7 +14,8 @@ from cytoarchive.store.derived import SampleLayout
 def suits_scale(gate: Condition | TrainedGate, layout: SampleLayout) -> bool:
     """A condition that reads no measured value, as on time or populations, suits every scale."""
     return holds_on(gate.scale, layout.scale) or not any(
-        channel.column.lower() in _read_by(gate) or (channel.marker or "").lower() in _read_by(gate)
+        channel.column.lower() in names_read_by(gate)
+        or (channel.marker or "").lower() in names_read_by(gate)
         for channel in layout.channels
         if channel.marker or parse_detector(channel.detector).kind not in ("time", "bookkeeping")
     )
@@ -25,7 +26,8 @@ def withheld_gates(
 ) -> list[tuple[Condition | TrainedGate, str]]:
     """Return the gates that a sample has the channels for but not the scale, each with the reason.
 
-    A gate that needs such a gate is withheld too. `applied` names the gates that do apply.
+    A gate that needs such a gate is withheld too, and so is a trained gate that lacks only its
+    parent. `applied` names the gates that do apply.
     """
     known = {"event", *CLEANUP_RULES, *definitions.gate_of}
     known |= {name.lower() for c in layout.channels for name in (c.column, c.marker) if name}
@@ -33,7 +35,7 @@ def withheld_gates(
         gate
         for gate in definitions.computed_gates(key)
         if gate.name not in applied
-        and _read_by(gate) <= known
+        and names_read_by(gate) <= known
         and (layout.is_specimen or isinstance(gate, Condition))
     ]
     reasons = {
@@ -43,15 +45,22 @@ def withheld_gates(
     }
     for _ in waiting:  # Each round reaches the gates one step further from the cause.
         for gate in waiting:
-            needs = (definitions.gate_of.get(name) for name in sorted(_read_by(gate)))
+            needs = (definitions.gate_of.get(name) for name in sorted(names_read_by(gate)))
             if reason := next((reasons[name] for name in needs if name in reasons), None):
                 reasons.setdefault(gate.name, reason)
+    for gate in waiting:
+        if isinstance(gate, TrainedGate):  # It has the channels and the scale.
+            reasons.setdefault(
+                gate.name, f"{gate.name} needs {gate.parent}, which the sample lacks"
+            )
     return [(gate, reasons[gate.name]) for gate in waiting if gate.name in reasons]
 
 
-def _read_by(gate: Condition | TrainedGate) -> frozenset[str]:
+def names_read_by(gate: Condition | TrainedGate) -> frozenset[str]:
     """Return the channels and populations that a gate reads, in lower case."""
     parent = {gate.parent.lower()} if gate.parent else set()
     if isinstance(gate, Condition):
         return columns_in(gate.text) | parent
+    if learned := gate.model.learned_parent:  # With it, the sample does not need the parent.
+        return frozenset(map(str.lower, gate.model.channels + learned.channels))
     return frozenset(map(str.lower, gate.model.channels)) | parent

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,12 @@ from cytoarchive.methods.svm.gate import train_gate
 from cytoarchive.methods.svm.model import Model
 from cytoarchive.methods.svm.training import EVENTS_A_SAMPLE, LabelledEvents, SvmOptions, subsample
 from cytoarchive.populations.apply import Drawn, Frame, Populations, SampleGates
+from cytoarchive.populations.dependencies import is_made_for_new_samples
 from cytoarchive.preprocess.archived import ArchivedSample, load_archived
 from cytoarchive.preprocess.sample import preprocess
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.results import DEFAULT_PATIENTS
-from cytoarchive.store.definitions import Definitions, TrainingSpec
+from cytoarchive.store.definitions import Definitions, TrainedGate, TrainingSpec
 from cytoarchive.store.populations import counted_gates, existing_population, keys_having
 from cytoarchive.store.selection import Selection
 from cytoarchive.store.store import Store
@@ -80,6 +81,35 @@ class GateTrainer:
     definitions: Definitions
     spec: TrainingSpec
 
+    @property
+    def learns_parent(self) -> bool:
+        """A new sample would lack the parent, so the gate has to find that too."""
+        parent = self.spec.parent
+        return parent is not None and not is_made_for_new_samples(self.definitions, parent)
+
+    def trained_gate(
+        self,
+        name: str,
+        samples: Sequence[ArchivedSample],
+        progress: Progress,
+        previous: TrainedGate | None = None,
+    ) -> TrainedGate:
+        """Train a gate. The `previous` one is returned if it has learned from the same events."""
+        labelled, parent_labelled = self.read_samples(samples, progress), []
+        # The parent is learned from all events, so it stands for its own parents as well.
+        parent_spec = replace(self.spec, labels=self.spec.parent or "", parent=None, channels=None)
+        parent_trainer = replace(self, spec=parent_spec)
+        if self.learns_parent:
+            parent_labelled = parent_trainer.read_samples(samples, progress)
+        inputs = training_digest(labelled + parent_labelled)
+        if previous and previous.inputs == inputs:
+            return previous
+        model = self.train(labelled)
+        if len(_present_classes(parent_labelled)) > 1:
+            model = replace(model, learned_parent=parent_trainer.train(parent_labelled))
+        version = previous.version + 1 if previous else 1
+        return TrainedGate(name, version, model, self.spec, inputs)
+
     def populations(self, archived: ArchivedSample) -> Populations:
         """Fit the labels and the parent to a sample."""
         sample = preprocess(archived.scan(self.folder), archived.options, self.definitions.rules)
@@ -121,8 +151,7 @@ class GateTrainer:
                 f"the samples with the labels are on different scales ({listed(sorted(scales))})"
             )
         channels = self.spec.channels or _shared_channels([*samples, *tested])
-        present = {name for s in samples for name, (_, count) in s.by_class.items() if count}
-        if len(names := sorted(present, key=str)) < 2:
+        if len(names := _present_classes(samples)) < 2:
             raise InputError(f"{self.spec.labels} has one class only; an SVM needs events of two")
         labelled, subsamples = [], []
         for sample in samples:
@@ -170,6 +199,11 @@ def patient_warnings(samples: Sequence[ArchivedSample]) -> list[str]:
     if any(sample.patient_id is None for sample in samples):
         return [DEFAULT_PATIENTS]
     return []
+
+
+def _present_classes(samples: Sequence[LabelledSample]) -> list[str | bool]:
+    present = {name for s in samples for name, (_, count) in s.by_class.items() if count}
+    return sorted(present, key=str)
 
 
 def _shared_channels(samples: Sequence[LabelledSample]) -> list[str]:

@@ -9,10 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import InputError, one_of
+from cytoarchive.index import fitting
 from cytoarchive.methods.cytometry.levels import LEVELS, Levels, levels_of
 from cytoarchive.methods.cytometry.phenotype import marker_named
 from cytoarchive.methods.cytometry.transforms import Scale, holds_on
 from cytoarchive.methods.fine.batch import draw_events
+from cytoarchive.methods.fine.density import pooled_sd
+from cytoarchive.methods.fine.rarity import Rarity
+from cytoarchive.methods.fine.signature import fit_codebook
 from cytoarchive.preprocess.numbers import scale_of_numbers
 from cytoarchive.preprocess.panels import marker_positions
 from cytoarchive.result_rows import ThresholdRow
@@ -30,7 +34,7 @@ from cytoarchive.store.thresholds import (
     usual_scales,
 )
 
-# The first of the samples that an index was fitted on, so thresholds move only with a new fit.
+# The first samples by key: a random choice that does not depend on the order of arrival.
 N_SAMPLES = 32
 N_EVENTS = 16_000
 LEVEL_OF_SUFFIX = {"dim": "dim_to", "bright": "bright_from", "+": "positive_from"}
@@ -176,8 +180,11 @@ def _draw_events(samples: IndexedSamples, panel: IndexedPanel) -> NDArray:
 
     Half of the events are weighted by their rarity, so that a small population makes a peak.
     """
-    sketches = [samples.sketch(row) for row in panel.rows[panel.landmark][:N_SAMPLES]]
-    weighted = [
-        replace(sketch, centres=panel.index.space.reweight(sketch.centres)) for sketch in sketches
-    ]
+    sketches = [samples.sketch(row) for row in panel.rows[:N_SAMPLES]]
+    space = panel.index.space
+    if space.rarity and len(panel.rows) > fitting.LANDMARKS:
+        # The weights of a large index depend on when it was last fitted, so they are not used.
+        unit = pooled_sd(sketches)
+        space = replace(space, rarity=Rarity.fit(sketches, fit_codebook(sketches, unit), unit))
+    weighted = [replace(sketch, centres=space.reweight(sketch.centres)) for sketch in sketches]
     return draw_events(sketches + weighted, N_EVENTS, np.random.default_rng(0)).T

@@ -1,7 +1,7 @@
 """A trained gate with the scale and channels that it is for, and its form as JSON."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from math import comb
 from typing import Any
@@ -24,6 +24,8 @@ class Model:
     classes: tuple[str, ...] | None  # None for a gate that only says in or out
     parent: str | None  # the population that it is applied within
     gate: EventClassifier
+    # It finds the parent among all the events of a sample that does not have that population.
+    learned_parent: "Model | None" = None
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, default=np.ndarray.tolist)
@@ -31,11 +33,21 @@ class Model:
     @classmethod
     def from_json(cls, text: str | bytes) -> "Model":
         with saved_fields(text, FORMAT, "a gate that `gate export` wrote") as fields:
-            channels = tuple(map(str, fields["channels"]))
-            classes = None if fields["classes"] is None else tuple(map(str, fields["classes"]))
-            gate = _read_gate(fields["gate"], len(channels), 2 if classes is None else len(classes))
-            parent = fields["parent"] and str(fields["parent"])
-            return cls(str(fields["transform"]), channels, classes, parent, gate)
+            model = _read_model(fields)
+            if not fields.get("learned_parent"):
+                return model
+            parent = _read_model(fields["learned_parent"])
+            if not model.parent or parent.classes or parent.transform != model.transform:
+                raise ValueError("its learned parent does not fit it")
+            return replace(model, learned_parent=parent)
+
+
+def _read_model(fields: Any) -> Model:
+    channels = tuple(map(str, fields["channels"]))
+    classes = None if fields["classes"] is None else tuple(map(str, fields["classes"]))
+    gate = _read_gate(fields["gate"], len(channels), 2 if classes is None else len(classes))
+    parent = fields["parent"] and str(fields["parent"])
+    return Model(str(fields["transform"]), channels, classes, parent, gate)
 
 
 def _read_gate(fields: Any, n_channels: int, n_classes: int) -> EventClassifier:
