@@ -17,6 +17,7 @@ class Plan:
     before: Definitions
     states: Mapping[str, SampleState]  # by key, without the samples that are removed
     new_options: Mapping[str, str]
+    reaches_all: bool  # If not, `states` has only the samples that the edit names.
 
     @classmethod
     def load(cls, db: Db, before: Definitions, edit: Edit) -> "Plan":
@@ -29,7 +30,7 @@ class Plan:
         named = {*edit.options, *edit.rebuilt}
         states = load_states(db, None if reaches_all else named) if reaches_all or named else {}
         remaining = {key: state for key, state in states.items() if key not in edit.removed}
-        return cls(before, remaining, edit.options)
+        return cls(before, remaining, edit.options, reaches_all)
 
     def options(self, key: str) -> str:
         return self.new_options.get(key, self.states[key].options)

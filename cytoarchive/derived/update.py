@@ -62,7 +62,7 @@ def _apply_once(store: Store, change: Change, edit: Edit, progress: Progress) ->
     with store.reading() as db:
         plan = Plan.load(db, load_definitions(db), edit)
     definitions, warnings = edit.definitions or plan.before, list(edit.warnings)
-    if edit.definitions or edit.options or edit.removed:
+    if plan.reaches_all:
         definitions, retrained = retrain_gates(change, plan, definitions, edit.erase, progress)
         definitions, warnings = definitions.without_unused_indexes(), warnings + retrained
     built, damaged = _build_stale(store, change, plan, definitions, edit, progress)

@@ -120,6 +120,13 @@ def test_what_a_gate_was_trained_on_changes_it(taught):
     assert taught.rows("FROM gates") == []
 
 
+def test_a_change_to_another_sample_leaves_a_gate_alone(taught):
+    taught.archive.gates.train("svm", labels="blast", where="sample_id <> 'c'", **QUICK)
+    taught.archive.correct(samples=["c"], range=2**19)
+    taught.archive.remove(samples=["t"])
+    assert taught.one("SELECT version, n_samples FROM gates") == (1, 2)
+
+
 def test_a_gate_moves_to_another_archive(taught):
     taught.archive.gates.train("svm", labels="blast", **QUICK)
     taught.archive.gates.export("svm", file := taught.root / "theirs.json")
