@@ -85,9 +85,8 @@ def choose_options(
     naming = name_channels(raw.channels, rules, given.applied_to(inherited).markers)
     archived = _evidence_to_follow(list(naming.compared), defaults.evidence, guess)
 
-    form = stated_form(raw, given.applied_to(SampleOptions()))
+    shape, form = judge(raw, naming), stated_form(raw, given.applied_to(SampleOptions()))
     if form is None:
-        shape = judge(raw, naming)
         form = _archived_form(raw, naming, shape, archived)
         if form is None and shape == "unclear":
             return ChosenOptions(given.applied_to(SampleOptions()), [], QUESTION)
@@ -103,7 +102,9 @@ def choose_options(
     if given.transform in (None, "auto"):
         follows_logicle = form == "raw" and _follows_logicle(naming, defaults.raw_panels)
         options = replace(options, transform="logicle" if follows_logicle else inherited.transform)
-    options = _settled(raw, replace(options, form=form), rules, archived)
+    options = replace(options, form=form)
+    if archived.samples and not (shape == "raw" and form == "raw" and _states_range(raw, naming)):
+        options = _settled(raw, options, rules, archived)
     return ChosenOptions(options, _inheritance_notes(inherited, given))
 
 
@@ -171,6 +172,12 @@ def _follows_logicle(naming: Naming, panels: Sequence[PanelTransform]) -> bool:
     return best.transform == "logicle"
 
 
+def _states_range(raw: RawSample, naming: Naming) -> bool:
+    ranges = [raw.channels[i].range for i in naming.compared.values()]
+    credible = [top for top in ranges if top and transforms.is_instrument_range(top)]
+    return 0 < len(credible) == len(ranges) and _fits_range(raw, naming, max(credible))
+
+
 def _fits_range(raw: RawSample, naming: Naming, top: float) -> bool:
     """Tell whether raw values can be from an instrument with this range."""
     linear = (i for i in naming.compared.values() if not raw.channels[i].decades)
@@ -184,8 +191,6 @@ def _settled(
     raw: RawSample, options: SampleOptions, rules: Rules, archived: PanelEvidence
 ) -> SampleOptions:
     """Give the file the form and the top that it would have among the archived samples."""
-    if not archived.samples:
-        return options
     evidence = preprocess(raw, options, rules).evidence
     settled = settle(archived.samples + Counter([evidence]))
     result = settled[evidence]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cytoarchive.formats.keywords import STATE, acquisition
 from cytoarchive.methods.cytometry.markers import Naming
-from cytoarchive.methods.cytometry.shape import Form, Shape, shape_of
+from cytoarchive.methods.cytometry.shape import MIN_EVENTS, Form, Shape, shape_of
 from cytoarchive.methods.cytometry.transforms import bulk_maximum, size_of
 from cytoarchive.preprocess.options import SampleOptions
 from cytoarchive.preprocess.raw import RawSample
@@ -16,6 +16,8 @@ CHANNEL_NUMBERS = 1024
 USUAL_AXIS = 12_000  # Few programs write transformed values that reach higher.
 N_EVENTS = 2000  # About this many are judged.
 LEAST_USED = 1 / 16  # Raw values, with their scatter, reach this share of the stated range.
+SEVERAL_STAINS = 4
+SAME_AXIS_RATIO = 2
 SCATTER_RATIO = 10  # Scatter with this many times the stains' values is not on one axis with them.
 
 
@@ -59,8 +61,12 @@ def judge(raw: RawSample, naming: Naming) -> Shape:
         is_small = highest < TOO_SMALL_FOR_RAW and not has_short_range
     if is_small:
         return "probably transformed"
-    if shape == "unclear" and _has_signs_of_raw(raw, naming, highest):
+    if shape == "raw":
+        return shape
+    if _has_signs_of_raw(raw, naming, highest):
         return "probably raw"
+    if shape == "probably raw" and _scatter_shares_axis(raw, naming, highest):
+        return "unclear"
     return shape
 
 
@@ -72,12 +78,26 @@ def _are_whole_numbers(values: NDArray) -> bool:
     return np.array_equal(values, values.round(), equal_nan=True)
 
 
+def _highest_scatter(raw: RawSample, naming: Naming) -> list[float]:
+    scatter = set(naming.compared.values()) - set(stain_positions(naming))
+    return [bulk_maximum(raw.subsample[i, :: _step(raw)]) for i in scatter]
+
+
+def _scatter_shares_axis(raw: RawSample, naming: Naming, highest_stain: float) -> bool:
+    """Tell whether scatter and several stains end at about the same, small number."""
+    if raw.subsample.shape[1] < MIN_EVENTS or len(stain_positions(naming)) < SEVERAL_STAINS:
+        return False
+    scatter = max(_highest_scatter(raw, naming), default=0)
+    low, high = sorted((scatter, highest_stain))
+    return high <= min(SAME_AXIS_RATIO * low, USUAL_AXIS)
+
+
 def _has_signs_of_raw(raw: RawSample, naming: Naming, highest_stain: float) -> bool:
     """Tell whether the values are too large for a transformed axis, or use an instrument's range.
 
     The instrument's name alone proves nothing, since programs copy it into the files they write.
     """
-    highest = max(bulk_maximum(raw.subsample[i]) for i in naming.compared.values())
+    highest = max([highest_stain, *_highest_scatter(raw, naming)])
     if highest > SCATTER_RATIO * highest_stain:
         return True
     ranges = [top for i in naming.compared.values() if (top := raw.channels[i].range)]

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from cytoarchive import InputError, PartlyRefused
+from cytoarchive.formats.event_table import from_array
 from cytoarchive.formats.sources import open_samples
 from cytoarchive.preprocess.defaults import ArchiveDefaults, choose_options
-from cytoarchive.preprocess.options import GivenOptions
+from cytoarchive.preprocess.options import GivenOptions, SampleOptions
 from cytoarchive.preprocess.raw import scan
 from cytoarchive.preprocess.sample import preprocess
 from tests.real import DATA, needs_data, rows
-from tests.scales import TRANSFORMS, as_fcs, as_table, blood, transformed
+from tests.scales import TOP, TRANSFORMS, as_fcs, as_table, blood, transformed
 
 INSTRUMENT = {"$CYT": "A cytometer"}
 
@@ -121,3 +122,15 @@ def test_real_t_cells_agree_with_the_experts_gates(lab):
         with (DATA / "hipc" / "labels" / f"{hit.sample_id}.csv").open() as file:
             is_cd4 = [row["subset"].startswith("CD4") for row in csv.DictReader(file)]
         assert hit.percent == pytest.approx(100 * np.mean(is_cd4), abs=1)
+
+
+@needs_data
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_real_raw_files_are_not_taken_for_raw_once_they_are_transformed(transform):
+    for path in [*(DATA / "mrd").glob("*_*"), *(DATA / "activation").glob("*1.fcs")]:
+        sample = preprocess(scan(open_samples(path)[0]), SampleOptions(), {})
+        at = list(sample.naming.compared.values())
+        events = sample.subsample[at].T * (TOP / sample.scales[at[-1]].top)
+        table = from_array(transformed(events.astype(float), 4096, transform), sample.markers)
+        chosen = choose_options(scan(table), GivenOptions(), {}, ArchiveDefaults())
+        assert chosen.mismatch or chosen.options.form == "transformed", path.name

@@ -30,8 +30,9 @@ DIM_TAIL_RATIO = 0.65
 DISTINCT_FROM = 2  # the gap in SDs; one normal peak has 1.3, and evenly spread values have 1.7
 MIN_POPULATION = 20  # events
 LEAST_DIM_SD = 0.02  # of the bright events' mean; no transform leaves dim events narrower
-MOST_DIM_MEAN = 0.85  # of the bright events' mean
+MOST_DIM_MEAN = 0.8  # of the bright events' mean
 NEAR_ZERO = 0.15  # of the highest value
+MANY_CHANNELS = 6  # A wide raw peak leans to the bright side, so this many even ones are unlikely.
 RAW_FILL = 0.22  # Stained raw samples fill less of their axes than this.
 TRANSFORMED_FILL = 0.28  # Stained transformed samples fill more, mostly 0.4 to 0.6.
 CLEAR_FILL = 0.33  # With this, one channel that looks transformed is enough.
@@ -67,8 +68,12 @@ class Split:
             self.n_fewer >= MIN_POPULATION
             and self.bright_sd < most_ratio * self.dim_sd
             and self.dim_sd > LEAST_DIM_SD * self.bright_mean
-            and self.dim_mean < MOST_DIM_MEAN * self.bright_mean
+            and self.is_wide
         )
+
+    @property
+    def is_wide(self) -> bool:
+        return self.dim_mean < MOST_DIM_MEAN * self.bright_mean
 
     @property
     def is_symmetric(self) -> bool:
@@ -83,7 +88,7 @@ def shape_of(stains: NDArray) -> Shape:
         return "probably raw"
     fill = np.mean([split.fill for split in splits])
     n_raw = sum(split.is_raw for split in splits)
-    if fill < RAW_FILL or n_raw > len(splits) / 2:
+    if fill < RAW_FILL or (fill < TRANSFORMED_FILL and n_raw > len(splits) / 2):
         return "raw"
     n_transformed = sum(split.is_transformed for split in splits)
     highest = [split.highest for split in splits]
@@ -92,8 +97,10 @@ def shape_of(stains: NDArray) -> Shape:
         return "probably raw"
     if n_transformed > n_raw and (n_transformed > 1 or (fill > CLEAR_FILL and len(splits) > 2)):
         return "transformed"
-    n_even = sum(split.is_symmetric or split.is_transformed for split in splits)
-    return "unclear" if n_even > len(splits) / 2 else "probably raw"
+    even = [split for split in splits if split.is_symmetric or split.is_transformed]
+    if sum(split.is_wide for split in even) >= max(MANY_CHANNELS, 2 / 3 * len(splits)):
+        return "probably transformed"
+    return "unclear" if len(even) > len(splits) / 2 else "probably raw"
 
 
 def split_channel(values: NDArray) -> Split | None:
