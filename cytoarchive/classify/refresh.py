@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from cytoarchive.classify.learning import CaseValues, LearningData, fit_imported
 from cytoarchive.classify.learning_set import LabelledCase, labelled_cases
 from cytoarchive.errors import InputError
@@ -33,8 +35,8 @@ def refresh_classifiers(change: Change, db: Db, new: Collection[str] = ()) -> li
     changed, gone = catalog.take_changed_cases(db)
     warnings = []
     for name, old in classifiers.items():
-        current = old
-        if name not in new and (gone or catalog.learned_cases(db, name).intersection(changed)):
+        current, learned = old, catalog.learned_cases(db, name)
+        if name not in new and (gone or not learned or learned.intersection(changed)):
             current = _trained_again(db, old)
         if current != old:
             catalog.save_classifier(db, current)
@@ -68,8 +70,20 @@ def record_missing_inputs(db: Db) -> None:
             else:  # An imported classifier has learned only from reference cases.
                 reference = next(iter(labels), model.classes[0])
                 spec = ClassifierSpec(reference, model.features, imported=model.to_json())
-            inputs = CaseValues.load(db, cases, spec).digest()
+            given = CaseValues.load(db, cases, spec)
+            inputs = given.digest() if _has_current_thresholds(model, given, spec) else None
             catalog.save_classifier(db, replace(stored, spec=spec, inputs=inputs))
+
+
+def _has_current_thresholds(model: Classifier, given: CaseValues, spec: ClassifierSpec) -> bool:
+    """Earlier formats kept a classifier as it was when its cases were corrected or erased."""
+    is_reference = [case.label.casefold() == spec.reference.casefold() for case in given.cases]
+    try:
+        current = model.fitted_to(given.only(is_reference).values, least=1)
+    except InputError:
+        return False
+    old, new = ([(p.n, p.mean, p.low, p.high) for p in m.positions] for m in (model, current))
+    return np.allclose(old, new)
 
 
 def _learned_cases(db: Db, stored: StoredClassifier) -> list[LabelledCase]:

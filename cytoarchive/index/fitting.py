@@ -38,7 +38,7 @@ from cytoarchive.store.indexes import (
 )
 
 # The landmarks are the first samples by key, which is a random choice. Fitting an index of this
-# size takes less time than starting a command does (the benchmark `order`).
+# size takes less time than starting a command does (the benchmark `changes`).
 LANDMARKS = 256
 SAMPLES_PER_BATCH = 64  # A batch's correction is fitted on this many.
 # A sample is outside the codebook if its error is this many times that of the worst at the fit.
