@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.large import write_tubes
+from benchmarks.large import new_tubes
 from benchmarks.tools import DATA, seconds
 from cytoarchive import Archive
 from cytoarchive.index.fitting import LANDMARKS
@@ -57,8 +57,7 @@ def drift(extended: Archive, fitted: Archive) -> None:
 
 def run(folder: Path) -> None:
     cost_of_gates(folder / "mrd")
-    tubes = write_tubes(folder / "tubes", range(2 * LANDMARKS - 1), EVENTS).parent
-    files = sorted(tubes.rglob("*.fcs"))
+    files = new_tubes(folder, 2 * LANDMARKS - 1, EVENTS)
     extended, fitted = Archive(folder / "extended"), Archive(folder / "fitted")
     cost_of_a_sample(extended, files)
     extended.add(files[LANDMARKS + 2 :])
