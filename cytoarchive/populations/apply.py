@@ -201,7 +201,7 @@ class Populations:
 
 
 class Drawn:
-    """A fair draw of linear values from each of several populations, gathered frame by frame."""
+    """A random subsample of each of several populations, as linear values, gathered by frame."""
 
     def __init__(self, sample: PreprocessedSample, names: Iterable[str], size: int) -> None:
         self.reservoirs = {name.lower(): Reservoir(size, len(sample.channels)) for name in names}

@@ -157,11 +157,11 @@ def _train_and_test(
 def _test_sample(trainer: GateTrainer, model: Model, sample: ArchivedSample) -> HeldOutSample:
     with reading(f"sample {sample.sample_id}"):
         populations = trainer.populations(sample)
-    tube, fair, rng = populations.sample, populations.subsample, np.random.default_rng(0)
+    tube, subsample, rng = populations.sample, populations.subsample, np.random.default_rng(0)
     fitted = model.gate.fitted_to(
-        tube.scaled(fair.linear[:, fair.within(model.parent)], model.channels)
+        tube.scaled(subsample.linear[:, subsample.within(model.parent)], model.channels)
     )
-    labelled = trainer.truth(fair).classes
+    labelled = trainer.truth(subsample).classes
     classes = model.classes and tuple(dict.fromkeys(model.classes + (labelled or ())))
     position = np.array(
         [classes.index(name) for name in labelled] if classes and labelled else [0, 1]

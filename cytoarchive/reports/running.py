@@ -6,9 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+from cytoarchive.derived.indexing import index_for_query
 from cytoarchive.errors import InputError, listed, one_of, reading, unknown
 from cytoarchive.formats.limits import read_whole
 from cytoarchive.formats.rows import write_csv
+from cytoarchive.progress import silent
 from cytoarchive.reports.document import Document, Section, parameter_names, parse_report
 from cytoarchive.reports.writing import WRITERS, provenance
 from cytoarchive.result_rows import ModelVersionRow, ReportListingRow
@@ -105,6 +107,7 @@ def _run(store: Store, document: Document, request: ReportRequest) -> Document:
     values = _parameter_values(document, request)
     script = "\n;".join(query for section in document.sections for query in section.queries)
     listed_rows = _listed_rows(store, request)
+    index_for_query(store, script, values.values(), silent)
     with sandbox(store, script, listed_rows) as db:
         sections = [_filled(db, section, values, store.limits) for section in document.sections]
     document = replace(

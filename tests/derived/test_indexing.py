@@ -46,6 +46,11 @@ def test_sql_on_neighbors_makes_the_index(gated, value, parameters):
     assert gated.one(NEAREST + value, *parameters) == "s2"
 
 
+def test_a_report_on_neighbors_makes_the_index(gated):
+    [section] = gated.archive.report(gated.file("nearest.sql", NEAREST + "'bright'")).sections
+    assert [*map(tuple, section.rows)] == [("s2",)]
+
+
 def test_a_search_over_http_makes_the_index(gated):
     gated.archive.gates.define("also", "CD45 > 20000")
     with Served(gated.archive.path) as served:
