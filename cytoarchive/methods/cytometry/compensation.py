@@ -60,7 +60,7 @@ class Spillover:
 
     def positions(self, channels: list[Channel]) -> list[int | None]:
         """Return the position of the channel with each name, or None if the sample lacks it."""
-        return [_position(name, channels) for name in self.names]
+        return [channel_position(name, channels) for name in self.names]
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def compensation(spillover: Spillover, channels: list[Channel], state: State) ->
     return Compensation(state, tuple(found.values()), matrix)
 
 
-def _position(name: str, channels: list[Channel]) -> int | None:
+def channel_position(name: str, channels: list[Channel]) -> int | None:
     """Find the one channel with this name in any spelling, or this detector, label or number."""
     name = name.split(" :: ")[0].strip()  # FlowJo adds the label.
     wanted = parse_detector(name)
