@@ -17,7 +17,7 @@ from cytoarchive import Archive, InputError, QueryError
 from tests.conftest import PANEL
 
 QUICK = {"gammas": [0.2], "costs": [4]}
-N_EVENTS, N_STEPS = 200, 14
+N_EVENTS, N_STEPS = 200, 12
 MAIN_PANEL = [f"s{n:02}" for n in range(22)]
 OTHER_PANEL = ["t0", "t1"]  # The first is never removed, so every marker stays in the archive.
 CORRECTIONS = {
@@ -30,6 +30,8 @@ CONDITIONS = {
     "bright": [("CD45 > 200", None), ("CD45 > 250", None), ("CD10 > 150 AND NOT debris", None)],
     "double": [("CD19 > 2000", "bright"), ("CD19 > 2000 AND bright", None), ("CD10 > 9", "intact")],
 }
+OF_SAMPLES = ["arrival", "correction", "labels", "marker_rule", "removal"]
+CHANGES = [*OF_SAMPLES, "classifier", "condition", "diagnosis", "drop", "gate", "index"]
 FEATURES = ["CD19+ %*", "CD10+ %*", "CD10+CD19+ %*"]
 HISTORY = {"version", "added_at"}  # These columns tell how the archive came to be.
 REFUSALS = (
@@ -61,7 +63,9 @@ class Commands:
     def add(self, diagnoses):
         rows = (f"{name}.fcs,P{name},{diagnosis}" for name, diagnosis in diagnoses.items())
         sheet = self.lab.sheet("file,patient_id,diagnosis", *rows)
-        self.archive.add([self.lab.drive / f"{name}.fcs" for name in diagnoses], cases=sheet)
+        files = [self.lab.drive / f"{name}.fcs" for name in diagnoses]
+        # Without these options, a new file would by design inherit the corrections of earlier ones.
+        self.archive.add(files, cases=sheet, transform="arcsinh", spillover="file", range=2**18)
 
     def correct(self, samples, option, value):
         if option == "spillover":
@@ -122,22 +126,27 @@ class RandomChanges:
     def __init__(self, commands, rng):
         self.commands, self.archive, self.rng, self.state = commands, commands.archive, rng, State()
 
-    def step(self):
+    def step(self, choices):
         """Make a change that the archive accepts. One that it refuses must leave no trace."""
-        changes = sorted(name for name in dir(self) if name.startswith("change_"))
-        while True:
-            before, change = copy.deepcopy(self.state), self.rng.choice(changes)
+        for _ in range(10):
+            before, change = copy.deepcopy(self.state), self.rng.choice(choices)
             try:
-                getattr(self, change)()
+                getattr(self, f"change_{change}")()
                 return change
             except (InputError, QueryError) as error:
                 assert re.search(REFUSALS, str(error)), change
                 self.state = before
+        return None
 
     def some(self, names, most=3):
         if not (names := sorted(names)):
             raise InputError("there is nothing to choose from")
         return self.rng.sample(names, self.rng.randint(1, min(most, len(names))))
+
+    def some_samples(self):
+        """Half of the time these are samples that the gate has learned from."""
+        gate, everyone = self.state.gate, self.state.diagnoses
+        return self.some(gate[2] if gate and self.rng.random() < 0.5 else everyone)
 
     def add(self, names):
         self.commands.add(new := {name: diagnosis_of(name) for name in names})
@@ -149,7 +158,7 @@ class RandomChanges:
     def change_removal(self):
         state = self.state
         trained_on = state.gate[2] if state.gate else set()
-        gone = set(self.some({*self.rng.choice([state.diagnoses, trained_on])} - {"t0"}, most=2))
+        gone = set(self.some(set(self.some_samples()) - {"t0"}, most=2))
         report = self.archive.remove(cases=sorted(gone))
         state.diagnoses = {k: v for k, v in state.diagnoses.items() if k not in gone}
         state.corrections = {k: v for k, v in state.corrections.items() if k[0] not in gone}
@@ -161,7 +170,7 @@ class RandomChanges:
             state.gate = None
 
     def change_correction(self):
-        samples, option = self.some(self.state.diagnoses), self.rng.choice(sorted(CORRECTIONS))
+        samples, option = self.some_samples(), self.rng.choice(sorted(CORRECTIONS))
         self.commands.correct(samples, option, value := self.rng.choice(CORRECTIONS[option]))
         self.state.corrections |= {(sample, option): value for sample in samples}
 
@@ -177,7 +186,7 @@ class RandomChanges:
 
     def change_labels(self):
         names = ["blast", "intact", *self.some(["debris", "kind"], 1)]
-        samples, version = self.some(self.state.diagnoses), self.rng.randrange(3)
+        samples, version = self.some_samples(), self.rng.randrange(3)
         self.commands.label(
             new := {(sample, name): version for sample in samples for name in names}
         )
@@ -264,7 +273,7 @@ def contents(archive):
     return views
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CYTOARCHIVE_SEEDS", 1))))
+@pytest.mark.parametrize("seed", range(1, 1 + int(os.environ.get("CYTOARCHIVE_SEEDS", 2))))
 def test_random_changes_leave_nothing_stale(lab, seed):
     write_tubes(lab)
     changes = RandomChanges(Commands(lab, lab.archive), rng := random.Random(seed))
@@ -273,8 +282,9 @@ def test_random_changes_leave_nothing_stale(lab, seed):
     changes.change_gate(parents=["intact"])
     changes.change_classifier()
     steps = []
-    for _ in range(N_STEPS):
-        steps.append(changes.step())
+    # Training would hide what was stale before it, so the last steps only change the samples.
+    for choices in [CHANGES] * N_STEPS + [[last] for last in rng.sample(OF_SAMPLES, 3)]:
+        steps.append(changes.step(choices))
         changes.forget_unused_indexes()
 
     build_afresh(Commands(lab, fresh := Archive(lab.root / "fresh")), changes.state)
