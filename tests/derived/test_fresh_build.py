@@ -36,7 +36,7 @@ FEATURES = ["CD19+ %*", "CD10+ %*", "CD10+CD19+ %*"]
 HISTORY = {"version", "added_at"}  # These columns tell how the archive came to be.
 REFUSALS = (
     "nothing to choose|no gate, labels|no population|not found|would no longer apply|is the parent"
-    "|too few reference|trained again .sample|different scales|needs itself"
+    "|too few reference|no feature is usable|trained again .sample|different scales|needs itself"
 )
 
 
