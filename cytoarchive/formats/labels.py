@@ -19,6 +19,8 @@ from cytoarchive.formats.worksheet import HEAD_ROWS
 from cytoarchive.methods.cytometry.membership import UNKNOWN, Membership
 
 MAX_CLASSES = 100
+HEAD_CHARACTERS = 65_536
+LEAST_EVENTS = 100  # A shorter table is more likely a sheet of cases than a labels file.
 INSIDE = {"1", "true", "yes"}
 OUTSIDE = {"0", "false", "no"}
 TICKS = {"x", "✓", "✔"}  # They mean "inside" in a column that has nothing else.
@@ -72,6 +74,21 @@ def read_labels(path: Path, n_events: int) -> list[Imported]:
     if not labels:
         raise InputError("no column holds 0 and 1, or the names of classes")
     return labels
+
+
+def looks_like_labels(path: Path) -> bool:
+    """Tell from its start whether a table has many rows that repeat a few marks or names."""
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return False
+    with path.open(errors="replace") as file:
+        lines = file.read(HEAD_CHARACTERS).splitlines()[1:-1]
+    rows = (re.split(r"[,;\t]", line) for line in lines)
+    # A first column may number the events.
+    labels = [
+        cells[1:] if cells[1:] and cells[0].strip('"').isdecimal() else cells for cells in rows
+    ]
+    distinct = {cell for cells in labels for cell in cells}
+    return len(labels) >= LEAST_EVENTS and len(distinct) <= min(MAX_CLASSES, len(labels) / 10)
 
 
 def _find_header(rows: list[Row]) -> Row:

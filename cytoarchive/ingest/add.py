@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from cytoarchive.errors import InputError, listed, printable
+from cytoarchive.formats.gate_files import describe_gate_file
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.ingest.discover import InputFile
@@ -183,12 +184,15 @@ class _Adder:
             if read.refusal:
                 self._outcomes.append(Outcome(source, "refused", None, read.refusal))
             elif not (sheet and read.file.path.resolve() == sheet.path.resolve()):
-                self._outcomes.append(Outcome(source, "skipped", None, "it holds no events"))
+                cause = "it holds no events"
+                if kind := describe_gate_file(read.file.path):
+                    cause = f"it is {kind}; add its samples, then import it with `gate import`"
+                self._outcomes.append(Outcome(source, "skipped", None, cause))
             return []
         about_it = [match for match in matches if match.is_for_file]
         others = [match for match in matches if not match.is_for_file]
-        if cause := self._why_left_out(removed, read):
-            self._outcomes.append(Outcome(source, "skipped", None, cause))
+        if why := self._why_left_out(removed, read):
+            self._outcomes.append(Outcome(source, "skipped", None, why))
             return [match for match in others if match.keys]
         try:
             blocking = [match for match in others if match.file]

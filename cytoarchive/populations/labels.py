@@ -1,4 +1,4 @@
-"""Import populations from labels files, Gating-ML and FlowJo workspaces."""
+"""Import populations from labels files, Gating-ML, FlowJo and FACSDiva."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from cytoarchive.errors import InputError, listed, reading, spelled
-from cytoarchive.formats.gate_files import Strategy, is_xml, read_strategies
+from cytoarchive.formats.gate_files import is_xml, read_gate_file
+from cytoarchive.formats.gate_trees import GateFile, GateTree
 from cytoarchive.formats.labels import Imported, read_labels
 from cytoarchive.methods.cytometry.channels import linearise
+from cytoarchive.methods.cytometry.membership import Membership
+from cytoarchive.methods.gates.engine import GateEngine
+from cytoarchive.methods.gates.sample_channels import SampleChannels
 from cytoarchive.preprocess.archived import ArchivedSample, load_archived
 from cytoarchive.preprocess.sample import PreprocessedSample, preprocess
 from cytoarchive.store import files
@@ -56,31 +60,36 @@ class LabelImporter:
                 )
             yield named[0], read_labels(path, named[0].n_events)
             return
-        for strategy, sample in self._with_samples(read_strategies(path)):
+        gate_file = read_gate_file(path)
+        for tree, sample in self._with_samples(gate_file.trees):
             with reading(f"sample {sample.sample_id}"):
                 raw = sample.scan(self._store.folder)
-                populations = _apply(strategy, preprocess(raw, sample.options, self._before.rules))
+                preprocessed = preprocess(raw, sample.options, self._before.rules)
+                populations = _apply(gate_file, tree, preprocessed, self.warnings)
             yield sample, populations
 
-    def _with_samples(self, strategies: list[Strategy]) -> list[tuple[Strategy, ArchivedSample]]:
+    def _with_samples(self, trees: tuple[GateTree, ...]) -> list[tuple[GateTree, ArchivedSample]]:
         """Find a workspace's samples by their file names and their numbers of events."""
-        samples, names_no_sample = self._samples, strategies[0].sample is None
-        if len(strategies) == 1 and (self._are_chosen or (names_no_sample and len(samples) == 1)):
-            return [(strategies[0], sample) for sample in samples]
-        if names_no_sample:
-            raise InputError("Gating-ML names no sample; say which with --sample or --where")
-        pairs, absent = [], []
-        for strategy in strategies:
-            of_its_size = [s for s in samples if strategy.n_events in (None, s.n_events)]
-            named, file_name = (
-                self._named(strategy.file_names, of_its_size),
-                strategy.file_names[-1],
-            )
+        samples, names_no_sample = self._samples, trees[-1].sample is None
+        if len(trees) == 1 and (self._are_chosen or (names_no_sample and len(samples) == 1)):
+            return [(trees[0], sample) for sample in samples]
+        if names_no_sample and not self._are_chosen and len(samples) > 1:
+            raise InputError("it names no sample; say which with --sample or --where")
+        pairs: list[tuple[GateTree, ArchivedSample]] = []
+        absent = []
+        for tree in trees:
+            if tree.sample is None:
+                paired = {sample.key for _, sample in pairs}
+                pairs += [(tree, sample) for sample in samples if sample.key not in paired]
+                continue
+            of_its_size = [s for s in samples if tree.sample.n_events in (None, s.n_events)]
+            named = self._named(list(tree.sample.file_names), of_its_size)
+            file_name = tree.sample.file_names[-1]
             if len(named) > 1:
                 ids = listed(sample.sample_id for sample in named)
                 raise InputError(f"{file_name} could be {ids}; say which with --sample")
             if named:
-                pairs.append((strategy, named[0]))
+                pairs.append((tree, named[0]))
             else:
                 absent.append(file_name)
         if len({sample.key for _, sample in pairs}) < len(pairs):
@@ -140,16 +149,31 @@ def read_for(path: Path, sample: PreprocessedSample) -> list[Imported]:
         n_events = sample.raw.data_set.n_events
         if not is_xml(path):
             return read_labels(path, n_events)
-        strategies = read_strategies(path)
-        fitting = [strategy for strategy in strategies if strategy.n_events == n_events]
-        if len(fitting := fitting or strategies) > 1:
-            raise InputError(
-                "several of its samples could be this one; save a workspace of this sample alone"
-            )
-        return _apply(fitting[0], sample)
+        gate_file = read_gate_file(path)
+        return _apply(gate_file, gate_file.tree_for(sample.raw.data_set), sample, [])
 
 
-def _apply(strategy: Strategy, sample: PreprocessedSample) -> list[Imported]:
-    linear = np.hstack([linearise(chunk, sample.channels) for chunk in sample.raw.chunks()])
-    channels = [replace(channel, range=channel.top) for channel in sample.channels]
-    return strategy.apply(channels, linear, sample.compensation)
+def _apply(
+    gate_file: GateFile, tree: GateTree, sample: PreprocessedSample, warnings: list[str]
+) -> list[Imported]:
+    channels = SampleChannels(sample.channels, sample.compensation)
+    if tree.sample is None or not tree.sample.could_be(sample.raw.data_set):
+        tree = tree.as_template()
+    tree = tree.for_sample(channels)
+    if tree.skipped and not tree.gates:
+        raise InputError(tree.skipped[0].reason)
+    warnings += [message for gate in tree.skipped if (message := str(gate)) not in warnings]
+    chunks = [
+        GateEngine(channels, linearise(chunk, sample.channels)).masks(tree.gates)
+        for chunk in sample.raw.chunks()
+    ]
+    return [
+        Imported(
+            gate.id,
+            Membership(np.concatenate([masks[gate.id] for masks in chunks]).astype(np.int8)),
+            gate_file.program,
+            parent=gate.parent,
+            stated_count=gate.stated_count,
+        )
+        for gate in tree.gates
+    ]

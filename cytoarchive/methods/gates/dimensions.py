@@ -1,7 +1,8 @@
 """An axis of a gate: its channel, its compensation and its scale."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -30,6 +31,18 @@ class SpectrumMatrix:
             raise InputError("the matrix holds something other than numbers")
         if len(self.dyes) > len(self.detectors) or np.linalg.cond(self.rows) > MAX_CONDITION:
             raise InputError("the matrix is singular, so it cannot be inverted")
+
+    @classmethod
+    def from_inverse(
+        cls, dyes: tuple[str, ...], detectors: tuple[str, ...], rows: tuple[tuple[float, ...], ...]
+    ) -> "SpectrumMatrix":
+        """Invert a compensation matrix, which has a row for each detector."""
+        if len({len(row) for row in rows}) != 1:
+            raise InputError("the matrix's rows differ in length")
+        inverse = np.array(rows)
+        if len(rows) != len(detectors):
+            inverse = inverse.T
+        return cls(dyes, detectors, tuple(map(tuple, np.linalg.pinv(inverse).tolist())))
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,13 @@ class Dimension:
         if isinstance(self.channel, Ratio):
             return self.channel.numerator, self.channel.denominator
         return (self.channel,)
+
+    def with_channels(self, rename: Callable[[str], str]) -> "Dimension":
+        if isinstance(self.channel, Ratio):
+            numerator, denominator = map(rename, self.channels)
+            ratio = replace(self.channel, numerator=numerator, denominator=denominator)
+            return replace(self, channel=ratio)
+        return replace(self, channel=rename(self.channel))
 
 
 def check_finite(*numbers: float | None) -> None:

@@ -16,6 +16,7 @@ from cytoarchive.methods.gates.model import (
     ShapeGate,
     in_order,
 )
+from cytoarchive.methods.gates.polygons import bin_numbers, bins_inside
 from cytoarchive.methods.gates.sample_channels import SampleChannels
 from cytoarchive.methods.gates.scales import FixedScale
 
@@ -53,6 +54,8 @@ class GateEngine:
                     inside = self._in_rectangle(gate.shape)
                 case Quadrant():
                     inside = self._in_rectangle(gate.shape.as_rectangle())
+                case Polygon(resolution=int(resolution)):
+                    inside = self._in_bins(gate.shape, resolution, parent)
                 case Polygon():
                     inside = self._in_polygon(gate.shape, parent)
                 case Ellipsoid():
@@ -93,7 +96,7 @@ class GateEngine:
         from flowutils.gating import points_in_polygon
 
         vertices = np.array(polygon.vertices, float)
-        margin = 2 / polygon.resolution if polygon.resolution else 1e-6 * np.abs(vertices).max(0)
+        margin = 1e-6 * np.abs(vertices).max(axis=0)  # for rounding in the inverse of the scale
         around = Rectangle(
             polygon.dimensions,
             minimums=tuple(vertices.min(axis=0) - margin),
@@ -103,6 +106,14 @@ class GateEngine:
         rows = np.flatnonzero(inside)
         if len(rows):
             inside[rows] = points_in_polygon(vertices, self._points(polygon.dimensions, rows))
+        return inside
+
+    def _in_bins(self, polygon: Polygon, resolution: int, parent: NDArray) -> NDArray:
+        inside, rows = parent.copy(), np.flatnonzero(parent)
+        points = self._points(polygon.dimensions, rows)
+        x, y = bin_numbers(np.clip(np.nan_to_num(points), 0, 1), resolution).T
+        is_number = ~np.isnan(points[:, 0] + points[:, 1])
+        inside[rows] = bins_inside(polygon.vertices, resolution)[x, y] & is_number
         return inside
 
     def _in_ellipsoid(self, ellipsoid: Ellipsoid, parent: NDArray) -> NDArray:
@@ -158,7 +169,10 @@ def linear_limits(
             return -np.inf
         if dimension.highest is not None and limit > dimension.highest:
             return np.inf
-        return float(scale.linear(np.array([limit], float))[0]) if scale else limit
+        if scale is None:
+            return limit
+        # Rounding keeps a limit of exactly 100 from becoming 100.00000000000001.
+        return float(f"{scale.linear(np.array([limit], float))[0]:.13g}")
 
     return (
         -np.inf if minimum is None else linear(minimum),

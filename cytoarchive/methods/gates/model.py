@@ -13,7 +13,7 @@ from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.gates.dimensions import Dimension, check_finite
 
 MAX_VERTICES = 100_000
-MAX_RESOLUTION = 4096
+MAX_RESOLUTION = 2048
 
 
 @dataclass(frozen=True)

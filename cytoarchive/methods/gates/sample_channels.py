@@ -110,13 +110,8 @@ class SampleChannels:
         if not isinstance(stated, SpectrumMatrix) or len(stated.dyes) != len(stated.detectors):
             return dimension
         detectors = dict(zip(stated.dyes, stated.detectors, strict=True))
-        channel = dimension.channel
-        if isinstance(channel, str):
-            channel = detectors.get(channel, channel)
-        else:
-            numerator, denominator = (detectors.get(name, name) for name in dimension.channels)
-            channel = replace(channel, numerator=numerator, denominator=denominator)
-        following = replace(dimension, channel=channel, compensation="sample")
+        following = dimension.with_channels(lambda name: detectors.get(name, name))
+        following = replace(following, compensation="sample")
         try:
             before = [self.weights(name, dimension) for name in dimension.channels]
             after = [self.weights(name, following) for name in following.channels]
