@@ -33,9 +33,18 @@ class SheetRow(NamedTuple):
     patient_id: str | None
 
     @property
+    def name(self) -> str:
+        """The file or the sample that it names."""
+        return self.file or self.sample_id or ""
+
+    @property
     def stated_sample_id(self) -> str | None:
         """With a file, `sample_id` gives the sample its id. Without, it only finds the sample."""
         return self.sample_id if self.file else None
+
+    def as_sample_row(self) -> "SheetRow":
+        """Return the row as it reads if its case id is only the name of a sample's file."""
+        return self if self.name else self._replace(sample_id=self.case_id, case_id=None)
 
 
 class SheetRows:
