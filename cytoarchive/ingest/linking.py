@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from cytoarchive.errors import InputError, listed
 from cytoarchive.formats.columns import CLEAR
@@ -17,8 +18,7 @@ from cytoarchive.store.sql import Db
 RESTORE = "`--restore-erased` stores the patient again"
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     """A row, and one sample or case that it describes."""
 
     row: SheetRow
@@ -279,6 +279,8 @@ class RowLinker:
     def _is_left_out(self, match: RowMatch) -> bool:
         """Tell whether a row would bring back what was removed."""
         row = match.row
+        if not self._removed.with_patient:
+            return False
         if self._is_erased(row):
             return not match.keys or match.is_known  # A new sample of theirs is refused aloud.
         case_id = row.case_id or row.sample_id or row.patient_id

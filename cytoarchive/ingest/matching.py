@@ -50,6 +50,7 @@ class EarlierEvents:
     keys: Keys
     path: str | None  # of the file that they came in
     agreement: Agreement
+    is_same_sheet: bool  # This sheet has described them.
 
     @property
     def are_in_file(self) -> bool:
@@ -99,23 +100,24 @@ class RowMatcher:
     def _match_earlier(self, rows: Mapping[SheetRow, Sequence[RowFile]]) -> dict[int, RowMatch]:
         """Pair rows with the events that they matched before, one to one and the surest first."""
         files = {row: found[0] if len(found) == 1 else None for row, found in rows.items()}
-        contested = {file for file, n in Counter(files.values()).items() if file and n > 1}
+        n_rows = Counter(files.values())  # that still may be about each file
         candidates = [
             earlier
             for row, file in files.items()
-            for earlier in self._earlier_events(row, file, file in contested)
+            for earlier in self._earlier_events(row, file, is_contested=n_rows[file] > 1)
             if earlier.agreement > Agreement.UNKNOWN
         ]
         matches, taken = dict[int, RowMatch](), set[Keys]()
         for earlier in sorted(candidates, key=EarlierEvents.order):
-            if earlier.row.position in matches or (
-                earlier.keys in taken and not earlier.are_in_file
-            ):
+            is_taken = earlier.keys in taken and not earlier.are_in_file
+            if is_taken or earlier.row.position in matches:
                 continue
-            if match := self._as_match(earlier, earlier.file in contested):
+            if match := self._as_match(earlier, is_contested=n_rows[earlier.file] > 1):
                 matches[earlier.row.position] = match
                 if match.is_known:
                     taken.add(earlier.keys)
+                if not earlier.are_in_file:
+                    n_rows[earlier.file] -= 1
         return matches
 
     def _earlier_events(
@@ -126,13 +128,19 @@ class RowMatcher:
         for old in self._recorded_by_name.get(rows.name_digest(row), ()):
             if old.folder == rows.folder_digest or (file and old.path == file.path):
                 now = now or rows.record(row)
-                yield EarlierEvents(row, file, old.keys, old.path, with_earlier_row(now, old))
+                agreement, is_same_sheet = (
+                    with_earlier_row(now, old),
+                    old.sheet == rows.sheet_digest,
+                )
+                yield EarlierEvents(row, file, old.keys, old.path, agreement, is_same_sheet)
         if file:  # The archive may know whose a sample is from another sheet, or an older format.
             for keys in self._by_name.same_name(row):
                 sample = self._by_name.sample(keys)
                 if sample.path == file.path or is_contested:
                     agreement = with_sample(row, sample, self._archive)
-                    yield EarlierEvents(row, file, keys, sample.path, agreement)
+                    yield EarlierEvents(
+                        row, file, keys, sample.path, agreement, is_same_sheet=False
+                    )
 
     def _as_match(self, earlier: EarlierEvents, is_contested: bool) -> RowMatch | None:
         """Return None if the row is free to describe other events."""
@@ -141,16 +149,16 @@ class RowMatcher:
         if is_gone and file and not self._stays_removed(earlier.keys):
             return None
         # A patient has many samples, so that id alone does not show that it is the same row.
-        if earlier.agreement == Agreement.SAME_PATIENT and not (
-            earlier.are_in_file or is_contested
-        ):
-            if not file or file.path != earlier.path:
+        if earlier.agreement == Agreement.SAME_PATIENT and not earlier.are_in_file:
+            is_overwritten = bool(file and file.path == earlier.path)
+            if file and is_overwritten and not is_contested:
+                refusal = (
+                    f"both the row and '{file.name}' have changed, so the row may be about the "
+                    f"earlier events or the new ones; {OTHER_EVENTS}"
+                )
+                return RowMatch(row, file=file, refusal=refusal)
+            if not (file and is_contested and (is_overwritten or earlier.is_same_sheet)):
                 return None
-            refusal = (
-                f"both the row and '{file.name}' have changed, so the row may be about the earlier "
-                f"events or the new ones; {OTHER_EVENTS}"
-            )
-            return RowMatch(row, file=file, refusal=refusal)
         keys = () if is_gone else earlier.keys
         return RowMatch(row, keys, file, is_known=True, is_removed=is_gone)
 

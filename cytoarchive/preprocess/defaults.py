@@ -14,10 +14,8 @@ What the user gave always holds. The rest is chosen as follows:
 - A range that is not stated, and the scale of transformed values, are as `settle` gives them.
 - Raw values get logicle if the archived samples of the most similar panel have it.
 - A range that was set for most specimens of the same protocol and instrument is set again.
-- A spillover matrix is inherited only if all specimens of that protocol and instrument were given
-  the same one.
-- Marker names that were set for single samples, and the scale of another panel, are guesses. Only
-  `lookup` makes them, since it stores nothing.
+- Only `lookup` guesses, since it stores nothing. It takes the scale of another panel, and the
+  spillover matrix or marker names that were given to all specimens of that protocol and instrument.
 """
 
 from collections import Counter
@@ -81,7 +79,7 @@ def choose_options(
     """
     inherited = defaults.protocols.get(raw.protocol, SampleOptions())
     if not guess:
-        inherited = replace(inherited, markers={})
+        inherited = replace(inherited, markers={}, spillover="file")
     naming = name_channels(raw.channels, rules, given.applied_to(inherited).markers)
     archived = _evidence_to_follow(list(naming.compared), defaults.evidence, guess)
 

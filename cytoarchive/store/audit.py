@@ -7,17 +7,16 @@ So erasure never has to search the log's text.
 
 import getpass
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from cytoarchive.store.sql import Db, insert
+from cytoarchive.store.sql import Db, registered
 
 # The actions that give data out, and change nothing.
 EXPORTS = ("export", "export classifier", "export gate", "download", "report", "backup")
 
 
-@dataclass(frozen=True)
-class LogEntry:
+class LogEntry(NamedTuple):
     action: str
     key: str | None = None
     case_id: str | None = None
@@ -34,8 +33,13 @@ def write(db: Db, entries: list[LogEntry], actor: str | None) -> None:
     """Add lines to the log. By default the actor is the system's user."""
     with suppress(OSError, KeyError):  # An account may have no name.
         actor = actor or getpass.getuser()
-    stamp = {"logged_at": now(), "actor": actor, "is_verbatim": False}
-    insert(db, "stored.audit", [vars(entry) | stamp for entry in entries])
+    if entries:
+        with registered(
+            db, "entries", dict(zip(LogEntry._fields, zip(*entries, strict=True), strict=True))
+        ):
+            query = """INSERT INTO stored.audit BY NAME
+                SELECT *, ? AS logged_at, ?::VARCHAR AS actor, false AS is_verbatim FROM entries"""
+            db.execute(query, [now(), actor])
     if any(entry.action not in (*EXPORTS, "migrate") for entry in entries):
         db.execute(
             "INSERT INTO stored.history SELECT max(position) + 1, uuid() FROM stored.history"

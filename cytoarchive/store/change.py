@@ -65,7 +65,8 @@ class Change(StagingArea):
         new: object = None,
     ) -> None:
         """Add a line to the log at the next commit. It must hold no free text: see `audit`."""
-        old_value, new_value = (None if value is None else str(value) for value in (old, new))
+        old_value = None if old is None else str(old)
+        new_value = None if new is None else str(new)
         self._entries.append(audit.LogEntry(action, key, case_id, field, old_value, new_value))
 
     def set(self, db: Db, name: str, value: object) -> None:
