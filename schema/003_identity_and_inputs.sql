@@ -14,6 +14,9 @@ CREATE TABLE stored.sheet_rows (
     cells UINTEGER[]  -- for each cell, checksums of its column, value and text; NULL after a removal
 );
 
+-- A salted digest of a row's name and of the events that came under it, while the row was about others.
+CREATE TABLE stored.other_events (digest VARCHAR NOT NULL);
+
 -- Salted digests of the removed samples' keys, and of the removed cases' and patients' ids.
 CREATE TABLE stored.removed (digest VARCHAR NOT NULL, with_patient BOOLEAN NOT NULL);
 

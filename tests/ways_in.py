@@ -29,6 +29,13 @@ def causes(report):
     return "; ".join(outcome.detail for outcome in report.having("refused"))
 
 
+def owners(lab):
+    """Each tube's stated patient and diagnosis, by its number of events."""
+    query = """SELECT n_events, c.patient_id, c.diagnosis
+        FROM samples JOIN stored.cases c USING (case_id)"""
+    return {n: (patient, diagnosis) for n, patient, diagnosis in lab.rows(query)}
+
+
 class Uploader:
     def __init__(self, lab):
         self._archive = lab.archive

@@ -22,7 +22,7 @@ FOOTER_START = re.compile(
     r"(notes?|comments?|remarks?|source|legend|key|abbreviations?|signature|date|version) ?(:|$)"
     r"|(signed|reviewed|approved|authori[sz]ed|checked|verified|prepared|printed|exported"
     r"|generated|created|(last )?updated|confidential|provisional)( |:|$)"
-    r"|page \d|end of |.*:$",
+    r"|page \d|end of |.*:$|\(\D+\)$",
     re.IGNORECASE,
 )
 EXTENSION = re.compile(r"\.[a-z]{3,7}$", re.IGNORECASE)

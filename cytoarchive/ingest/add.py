@@ -32,6 +32,7 @@ from cytoarchive.store.identities import (
 )
 from cytoarchive.store.metadata import CASES, MetadataWriter
 from cytoarchive.store.regrouping import move_samples
+from cytoarchive.store.sheet_rows import ReplacedValues
 from cytoarchive.store.store import Store
 from cytoarchive.workers import Workers
 
@@ -69,6 +70,7 @@ class _Adder:
         self._warnings: list[str] = list(request.sheet.warnings) if request.sheet else []
         self._notes: dict[str, list[str]] = {}  # by sample
         self._overwritten: list[Overwrite] = []
+        self._given_keys: set[str] = set()
         self._rows: SheetRows | None = None
         self._rows_of: dict[int, list[SheetRow]] = {}  # by the file's position
         self._other_rows: list[SheetRow] = []
@@ -121,7 +123,8 @@ class _Adder:
         with self._store.reading() as db:
             identities, removed = Identities.load(db), RemovedIds.load(db)
             linker = RowLinker(db, rows, identities, request.options) if rows else None
-            namer = SampleNamer(db, identities, linker, rows.all if rows else ())
+            replaced = ReplacedValues.load(db) if request.group_by else ReplacedValues({})
+            namer = SampleNamer(db, identities, linker, rows.all if rows else (), replaced)
             others = self._other_rows if is_last else []
             beside = files_beside(db, rows, others) if rows else {}
             reader = FileReader(
@@ -140,7 +143,7 @@ class _Adder:
         for position, read in zip(positions, read_files, strict=True):
             unused += self._enter(namer, removed, read, matches.get(position, []))
         if linker:
-            unused += linker.matcher.match(others, beside, with_add=True)
+            unused += linker.matcher.match(others, beside, given=self._given_keys)
             linker.link_all(unused, namer.new.sheet)
             self._outcomes[:0] = namer.new.sheet.problems
             self._warnings += namer.new.sheet.warnings
@@ -171,7 +174,7 @@ class _Adder:
                 ]
                 file_of[row.position] = position
         matches: dict[int, list[RowMatch]] = {}
-        for match in linker.matcher.match(rows, files, with_add=True):
+        for match in linker.matcher.match(rows, files, given=self._given_keys):
             matches.setdefault(file_of[match.row.position], []).append(match)
         return matches
 
@@ -204,6 +207,7 @@ class _Adder:
             self._outcomes.append(Outcome(source, "refused", None, str(error)))
             return others
         self._outcomes += outcomes
+        self._given_keys.update(read.keys)
         if read.copy:
             self._change.stage(read.copy, read.original)
         for sample, outcome in zip(read.samples, outcomes, strict=True):
@@ -221,6 +225,9 @@ class _Adder:
         new = [sample.key for sample in read.samples if sample.derived]
         if not options.restore_erased and any(removed.was_erased("sample", key) for key in new):
             return f"its events were erased with their patient; {RESTORE}"
+        groups = (sample.group for sample in read.samples if sample.derived)
+        if not options.restore_erased and any(removed.was_erased("case", case) for case in groups):
+            return f"its case was erased with its patient; {RESTORE}"
         if options.unattended and any(removed.was_removed("sample", key) for key in new):
             return "its events were removed from the archive; `add` stores them again"
         return None
@@ -237,6 +244,7 @@ class _Adder:
             insert_samples(writer.db, new.samples, new.sources)
             writer.ensure_rows(CASES, [sample.case_id for sample in new.samples])
             removed.forget(writer.db, (("sample", sample.key) for sample in new.samples))
+            removed.forget(writer.db, (("case", sample.case_id) for sample in new.samples))
             for source in new.sources:
                 self._change.log("add" if source.is_first else "add again", key=source.key)
             move_samples(writer, new.moves, stated={})

@@ -12,10 +12,11 @@ from cytoarchive.store.sheet_rows import RecordedRow
 class Agreement(IntEnum):
     CONFLICT = 0
     UNKNOWN = 1
-    SAME_PATIENT = 2
-    SAME_CASE = 3
-    SAME_SAMPLE = 4
-    SAME_ROW = 5
+    SAME_DIAGNOSIS = 2
+    SAME_PATIENT = 3
+    SAME_CASE = 4
+    SAME_SAMPLE = 5
+    SAME_ROW = 6
 
 
 ID_LEVELS = Agreement.SAME_PATIENT, Agreement.SAME_CASE, Agreement.SAME_SAMPLE
@@ -33,6 +34,14 @@ def with_sample(row: SheetRow, sample: KnownSample, archive: Identities) -> Agre
     )
     stated = row.patient_id, row.case_id, row.stated_sample_id
     return _compare([id and id_key(id) for id in stated], [id and id_key(id) for id in known])
+
+
+def with_diagnosis(stated: str | None, sample: KnownSample, archive: Identities) -> Agreement:
+    """Where the ids say nothing, the diagnosis is the only hint."""
+    known = archive.case(sample.case_id).diagnosis
+    if not (stated and known):
+        return Agreement.UNKNOWN
+    return Agreement.SAME_DIAGNOSIS if stated.casefold() == known.casefold() else Agreement.CONFLICT
 
 
 def with_earlier_row(new: RecordedRow, old: RecordedRow) -> Agreement:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from cytoarchive.errors import InputError, listed
-from cytoarchive.ingest.agreement import Agreement, with_sample
+from cytoarchive.ingest.agreement import Agreement, with_diagnosis, with_sample
 from cytoarchive.ingest.row_files import RowFile, names_in_rows
 from cytoarchive.ingest.rows import SheetOptions, SheetRow, SheetRows
 from cytoarchive.store.identities import Identities, Keys, KnownSample, files_by_name
@@ -41,18 +41,21 @@ class NameSearch:
         others = self._by_file_stem.get((row.sample_id or "").casefold(), [])
         return [(sample.key,) for sample in ([exact, *others] if exact else others)]
 
-    def find(self, row: SheetRow, files: Sequence[RowFile], with_add: bool) -> Keys:
+    def find(self, row: SheetRow, files: Sequence[RowFile], given: Collection[str] | None) -> Keys:
         """Return the row's samples, or none if it may describe a case. Raise if it is unclear.
 
-        `files` are those that came with the row, if there are several.
+        `files` are those that came with the row, if there are several. `given` has the keys in
+        all the files that the user gave with the sheet.
         """
-        options = self._options
+        options, with_add = self._options, given is not None
         if any(not file.keys and not file.was_removed for file in files):
             raise self.missing(row, with_add)
         exact = None if row.file else self._archive.by_id.get(row.sample_id or "")
         if exact and not options.only_changes and not self._is_of_another_patient(row, exact):
             return (exact.key,)  # The user of `annotate` means the archive's own id.
         named = [file.keys for file in files if file.keys] or self.same_name(row)
+        came_with_it = [keys for keys in named if keys[0] in (given or ())]
+        named = came_with_it or named
         if row.file and (not named or (options.unattended and not files)):
             raise self.missing(row, with_add)
         if not named:
@@ -65,15 +68,17 @@ class NameSearch:
                 "with its case_id"
             )
         if not likely:
-            if len(named) == 1 and (exact or files or options.reassign):
+            is_stated = exact and not (exact.file_name and options.only_changes)
+            if len(named) == 1 and (is_stated or files or came_with_it or options.reassign):
                 return named[0]  # Linking checks it, and says what would move.
             owners = listed(self._owner(self.sample(keys)) for keys in named)
             raise InputError(
                 f"the archived '{row.name}' belongs to {owners}; add this row's own file with it"
             )
-        if not files and self._needs_its_file(row, likely[0], with_add):
+        if not (files or came_with_it) and self._needs_its_file(row, likely[0], with_add):
             raise InputError(
-                f"{self.missing(row, with_add)}; for an archived sample, give its case_id too"
+                f"{self.missing(row, with_add)}; if it means the archived sample "
+                f"{self.sample(likely[0]).sample_id}, `annotate` that by its sample_id"
             )
         return likely[0]
 
@@ -81,7 +86,7 @@ class NameSearch:
         """Return the error for a row whose file is not in the archive."""
         if self._options.unattended:
             return InputError(f"waiting for {row.name}")
-        if with_add and row.file:
+        if with_add:
             return InputError(f"there is no file '{row.name}' among those given")
         return InputError(f"'{row.name}' is not in the archive; `add` it first")
 
@@ -92,8 +97,20 @@ class NameSearch:
         agreement = with_sample(row._replace(case_id=None), sample, self._archive)
         return agreement == Agreement.CONFLICT and not self._options.reassign
 
+    def _agreement(self, row: SheetRow, sample: KnownSample) -> Agreement:
+        """A row with new ids and another diagnosis is about another person's file of that name."""
+        agreement = with_sample(row, sample, self._archive)
+        is_by_file_name = row.file or sample.file_name
+        if (
+            agreement != Agreement.UNKNOWN
+            or not is_by_file_name
+            or not (row.patient_id or row.case_id)
+        ):
+            return agreement
+        return min(agreement, with_diagnosis(self._rows.diagnosis(row), sample, self._archive))
+
     def _most_likely(self, row: SheetRow, named: list[Keys]) -> list[Keys]:
-        agreements = {keys: with_sample(row, self.sample(keys), self._archive) for keys in named}
+        agreements = {keys: self._agreement(row, self.sample(keys)) for keys in named}
         if (best := max(agreements.values())) >= Agreement.SAME_CASE:
             return [keys for keys in named if agreements[keys] == best]
         possible = [keys for keys in named if agreements[keys] != Agreement.CONFLICT]
@@ -110,7 +127,7 @@ class NameSearch:
     def _needs_its_file(self, row: SheetRow, keys: Keys, with_add: bool) -> bool:
         """Where a row's file is expected to come too, its name does not reach another's sample."""
         sample = self.sample(keys)
-        is_expected = self._options.unattended or (with_add and row.file)
+        is_expected = self._options.unattended or with_add
         has_stated_id = not row.file and not sample.file_name
         if not is_expected or has_stated_id or keys in self._described:
             return False
@@ -119,11 +136,16 @@ class NameSearch:
         if row.file and not self._rows.is_upload:
             whole_path = self._digests[row.position][0]
             return sample.path != whole_path
-        return not self._archive.is_unclaimed(sample)
+        diagnosis = with_diagnosis(self._rows.diagnosis(row), sample, self._archive)
+        is_repeated = with_add and diagnosis == Agreement.SAME_DIAGNOSIS
+        return not (is_repeated or self._archive.is_unclaimed(sample))
 
     def _owner(self, sample: KnownSample) -> str:
         patient = self._archive.case(sample.case_id).patient_id
-        return f"case {sample.case_id}" + (f" of patient {patient}" if patient else "")
+        if patient:
+            return f"case {sample.case_id} of patient {patient}"
+        diagnosis = self._archive.case(sample.case_id).diagnosis
+        return f"case {sample.case_id}" + (f" with {diagnosis}" if diagnosis else "")
 
     @cached_property
     def _by_file_stem(self) -> dict[str, list[KnownSample]]:

@@ -29,7 +29,6 @@ FILES_PER_TURN = 200  # so that a backlog can be searched while it is being adde
 SYSTEM_ERRORS = set(map(os.strerror, errno.errorcode))
 RETRY = 60  # seconds, for a file that could not be opened
 MOST_CAUSES = 10  # that are shown for one sheet
-UNATTENDED = SheetOptions(unattended=True)
 
 
 @dataclass
@@ -38,6 +37,7 @@ class SeenFile:
     since: float
     wait: float | None = None  # how long it has to stay the same
     is_done: bool = False
+    was_applied: bool = False  # It is a sheet whose rows were applied, but not remembered.
     content: str | None = None  # its SHA-256, once that is needed
     refusals: list[str] = field(default_factory=list)
     retry_at: float = float("inf")
@@ -88,7 +88,7 @@ class Inbox:
         for path, state in self._states():
             seen = self._seen.get(path)
             if not seen or seen.state != state or seen.retry_at < now:
-                seen = SeenFile(state, now, is_done=self._taken.has(self._shown(path), state))
+                seen = self._first_seen(path, state, now)
             elif not seen.is_done:
                 seen.wait = seen.wait or settling_time(path)
                 if now - seen.since >= seen.wait:
@@ -96,6 +96,14 @@ class Inbox:
             present[path] = seen
         self._seen = present
         return sorted(ready, key=lambda path: -present[path].since)[:FILES_PER_TURN]
+
+    def _first_seen(self, path: Path, state: tuple[int, int], now: float) -> SeenFile:
+        """A sheet that an older format has applied is read once more, to remember its rows."""
+        if not self._taken.has(self._shown(path), state):
+            return SeenFile(state, now)
+        if _is_sheet(path) and not self._taken.has(("rows", self._shown(path)), state):
+            return SeenFile(state, now, was_applied=True)
+        return SeenFile(state, now, is_done=True)
 
     def take(self, ready: list[Path], progress: Progress) -> Report:
         """Add the events. Then apply the new sheets, and those with rows that wait for a file."""
@@ -123,7 +131,7 @@ class Inbox:
             for path, content in contents.items()
             if keys[path] or not self._taken.has(content)
         ]
-        request = AddRequest(new, given=self._given, options=UNATTENDED)
+        request = AddRequest(new, given=self._given, options=SheetOptions(unattended=True))
         report = add(self._store, request, progress) if new else Report([], [])
         refused = {outcome.source: [outcome.detail or ""] for outcome in report.having("refused")}
         causes = {path: refused.get(printable(path), []) for path in paths}
@@ -134,11 +142,13 @@ class Inbox:
     def _apply(self, path: Path, progress: Progress) -> Report:
         try:
             sheet = read_sheet(path, self._date_order)
-            report = annotate(self._store, sheet, UNATTENDED, progress, self._files_of_rows)
+            options = SheetOptions(unattended=True, record_only=self._seen[path].was_applied)
+            report = annotate(self._store, sheet, options, progress, self._files_of_rows)
             causes = [f"{outcome.source}: {outcome.detail}" for outcome in report.having("refused")]
         except InputError as error:
             causes = [str(error)]
             report = Report([Outcome(str(path), "refused", None, str(error))], [])
+        self._taken.remember({("rows", self._shown(path)): self._seen[path].state})
         self._finish({path: [cause.removeprefix(f"{path}: ") for cause in causes]})
         return report
 

@@ -3,16 +3,19 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from cytoarchive.errors import InputError, listed
 from cytoarchive.formats.columns import CLEAR
 from cytoarchive.formats.ids import id_key
+from cytoarchive.ingest.changed_cells import ChangedCells
 from cytoarchive.ingest.matching import RowMatch, RowMatcher
-from cytoarchive.ingest.rows import SheetOptions, SheetRow, SheetRows, is_same_cell
+from cytoarchive.ingest.rows import SheetOptions, SheetRow, SheetRows
 from cytoarchive.results import Outcome
 from cytoarchive.store.identities import Identities, KnownCase, KnownSample
-from cytoarchive.store.sheet_rows import RecordedRow, replaced_values
+from cytoarchive.store.names import normal_path
+from cytoarchive.store.sheet_rows import RecordedRow, ReplacedValues
 from cytoarchive.store.sql import Db
 
 RESTORE = "`--restore-erased` stores the patient again"
@@ -51,11 +54,8 @@ class RowLinker:
         self.matcher = RowMatcher(db, rows, identities, options)
         self.rows, self._archive, self._options = rows, identities, options
         self._removed = self.matcher.removed
-        self._replaced = replaced_values(db) if options.only_changes else {}
-        self._last_time: dict[str, list[RecordedRow]] = {}
-        for recorded in self.matcher.recorded:
-            if recorded.sheet == rows.sheet_digest:
-                self._last_time.setdefault(recorded.target, []).append(recorded)
+        replaced = ReplacedValues.load(db) if options.only_changes else ReplacedValues({})
+        self.cells = ChangedCells(rows, self.matcher.recorded, replaced)
         self._names_files = any(row.file for row in rows.all)
 
     def link_all(self, matches: Sequence[RowMatch], plan: SheetPlan) -> None:
@@ -107,26 +107,17 @@ class RowLinker:
         plan.records.append(record)
         return plan
 
-    def changed_records(self, plan: SheetPlan) -> list[RecordedRow]:
-        """Return the records of the samples and cases whose rows are not as they were."""
-        by_target: dict[str, list[RecordedRow]] = {}
-        for record in plan.records:
-            by_target.setdefault(record.target, []).append(record)
-        return [
-            record
-            for target, records in by_target.items()
-            if records != self._last_time.get(target)
-            for record in records
-        ]
-
     def _link_cases(self, row: SheetRow, plan: SheetPlan) -> None:
         links, records = [], []
         for case_id in self._cases_of(row):
             record = self.rows.record(row, case=case_id) if self._options.only_changes else None
+            if record:
+                records.append(record)
+                if case_id not in self._archive.cases and self.cells.was_seen(record):
+                    continue  # The case was merged into another, or removed.
             if (left_out := self._left_out(row, record, [case_id], plan)) is not None:
                 self._check_patient(row, None, case_id)
                 links.append(Link(row, None, case_id, None, left_out))
-            records += [record] if record else []
         plan.links += links
         plan.records += records
 
@@ -134,16 +125,15 @@ class RowLinker:
         """Return the cases that a row without a sample describes. They need not exist yet."""
         archive = self._archive
         # Where there are samples, an id that is none of them is a mistake, and not a new case.
-        has_samples = archive.samples or self._names_files
+        has_samples = archive.samples or self._names_files or self._removed.with_patient
         if has_samples and row.sample_id and row.sample_id not in archive.cases:
             raise InputError(f"there is no sample '{row.sample_id}'")
         if case_id := row.case_id or row.sample_id:
             return [case_id]
         patient = row.patient_id or ""
-        cases = list(self._cases_by_patient.get(patient, ()))
-        if archive.is_named_after_file(patient) and not archive.case(patient).patient_id:
-            cases.append(patient)
-        if not cases and patient in archive.cases:
+        cases = self._cases_by_patient.get(patient, [])
+        is_free = archive.is_named_after_file(patient) and not archive.case(patient).patient_id
+        if not cases and patient in archive.cases and not is_free:
             raise InputError(
                 f"no case has the patient '{patient}', and the case of that id may be another "
                 "person's; give the case_id too"
@@ -153,34 +143,21 @@ class RowLinker:
     def _left_out(
         self, row: SheetRow, record: RecordedRow | None, owners: Sequence[str], plan: SheetPlan
     ) -> set[str] | None:
-        """Return the columns whose cells are not applied, or None if the row has nothing new.
-
-        A cell is left out if it is the same as the last time. If the sheet has not had it before,
-        it is left out if the archive has had this value, and replaced it.
-        """
-        if not self._options.only_changes:
+        """Return the columns whose cells are not applied, or None if the row has nothing new."""
+        if self._options.record_only:
+            return None
+        old = self.cells.old_cells(row, record, owners) if self._options.only_changes else {}
+        if not old:
             return set()
-        earlier = self._last_time.get(record.target, []) if record else []
-        if not earlier and not self._replaced:
-            return set()
-        stated, cells, left_out = self.rows.stated(row), self.rows.cells(row), set()
-        for name, (value, text) in stated.items():
-            column = self.rows.column_sum(name)
-            before = [old.cells[column] for old in earlier if old.cells and column in old.cells]
-            spellings = {value, f"{value}.0", value.removesuffix(".0"), text}
-            was_replaced = any(
-                spellings & self._replaced.get((owner, name.lower()), set()) for owner in owners
-            )
-            if any(is_same_cell(cells[column], cell) for cell in before) or (
-                was_replaced and not before
-            ):
-                left_out.add(name)
-                if was_replaced and not self._options.unattended:
-                    plan.warnings.append(
-                        f"case {owners[-1]}: {name} was changed from '{text}' in the archive, and "
-                        "stays so; `annotate` can change it back"
-                    )
-        return None if earlier and left_out == stated.keys() else left_out
+        stated = self.rows.stated(row)
+        plan.warnings += [
+            f"case {owners[-1]}: {name} was changed from '{stated[name][1]}' in the archive, and "
+            "stays so; `annotate` can change it back"
+            for name, is_corrected in old.items()
+            if is_corrected and not self._options.unattended
+        ]
+        was_seen = record and self.cells.was_seen(record)
+        return None if was_seen and old.keys() == stated.keys() else set(old)
 
     def _destination(self, row: SheetRow, sample: KnownSample, is_old: bool) -> str | None:
         """Return the case that a row moves a sample to. An old cell does not move it back."""
@@ -255,14 +232,23 @@ class RowLinker:
                     f"its case {case_id} has diagnosis '{known}', not '{stated}'; "
                     "if that is wrong, change it with `annotate` first"
                 )
+        if options.only_changes and (is_new or is_moved):
+            self._check_case_is_stated(link, case_id)
+
+    def _check_case_is_stated(self, link: Link, case_id: str) -> None:
+        """A row must not give a patient to an unlisted tube whose file is named like its case."""
+        archive = self._archive
+        if not archive.is_named_after_file(case_id) or archive.case(case_id).patient_id:
+            return
+        if archive.by_id[case_id].key != link.key and case_id.casefold() not in self._named_stems:
+            raise InputError(
+                f"the archive's case '{case_id}' only has the name of its file, and may be another "
+                f"person's. If it is the same case, add a row for the sample {case_id}; if not, "
+                "first give that sample its own case_id"
+            )
 
     def _diagnosis(self, link: Link) -> str | None:
-        column = self.rows.sheet.columns.get("diagnosis")
-        return (
-            column.values[link.row.position]
-            if column and "diagnosis" not in link.left_out
-            else None
-        )
+        return None if "diagnosis" in link.left_out else self.rows.diagnosis(link.row)
 
     def stated_case(self, link: Link) -> KnownCase:
         return KnownCase(link.row.patient_id, self._diagnosis(link))
@@ -289,6 +275,14 @@ class RowLinker:
         if self._options.unattended:
             return self._removed.was_removed("case", case_id)
         return self._is_erased(row._replace(case_id=case_id))
+
+    @cached_property
+    def _named_stems(self) -> set[str]:
+        """The files and samples that the sheet's rows name, as default ids in lower case."""
+        return {
+            PurePosixPath(normal_path(row.file)).stem if row.file else row.name.casefold()
+            for row in map(SheetRow.as_sample_row, self.rows.all)
+        }
 
     @cached_property
     def _cases_by_patient(self) -> dict[str, list[str]]:

@@ -8,17 +8,17 @@ In this order, a row is about:
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cytoarchive.errors import InputError, listed
-from cytoarchive.ingest.agreement import Agreement, with_earlier_row, with_sample
+from cytoarchive.ingest.agreement import Agreement, with_diagnosis, with_earlier_row, with_sample
 from cytoarchive.ingest.by_name import NameSearch
 from cytoarchive.ingest.row_files import RowFile
 from cytoarchive.ingest.rows import SheetOptions, SheetRow, SheetRows
 from cytoarchive.store.erasure import RemovedIds
 from cytoarchive.store.identities import Identities, Keys
-from cytoarchive.store.sheet_rows import RecordedRow, recorded_rows
+from cytoarchive.store.sheet_rows import RecordedRow, other_events, recorded_rows
 from cytoarchive.store.sql import Db
 
 OTHER_EVENTS = (
@@ -69,7 +69,9 @@ class RowMatcher:
         self._recorded_by_name: dict[str, list[RecordedRow]] = {}
         for recorded in self.recorded:
             self._recorded_by_name.setdefault(recorded.name, []).append(recorded)
-        described = {old.keys for old in self.recorded if old.sheet == rows.sheet_digest}
+        self._described = {old.keys for old in self.recorded}
+        self._other_events, self.new_other_events = other_events(db), set[str]()
+        described = {old.keys for old in self.recorded if self._is_mine(old)}
         self._by_name = NameSearch(db, rows, archive, options, described)
 
     def match(
@@ -77,11 +79,11 @@ class RowMatcher:
         rows: Sequence[SheetRow],
         files: Mapping[int, Sequence[RowFile]],
         *,
-        with_add: bool = False,
+        given: Collection[str] | None = None,
     ) -> list[RowMatch]:
         """Match some rows, given the files that came with them. One file's rows come together.
 
-        `with_add` says that the user gave files too, so a row's file is expected among those.
+        `given` has the keys in the files that the user gave with the sheet, if there were any.
         """
         matches: dict[int, RowMatch] = {}
         named: dict[SheetRow, Sequence[RowFile]] = {}
@@ -94,7 +96,7 @@ class RowMatcher:
         matches |= self._match_earlier(named)
         for row, found in named.items():
             if row.position not in matches:
-                matches[row.position] = self._match_anew(row, found, with_add)
+                matches[row.position] = self._match_anew(row, found, given)
         return _without_rivals([matches[row.position] for row in rows], self._rows)
 
     def _match_earlier(self, rows: Mapping[SheetRow, Sequence[RowFile]]) -> dict[int, RowMatch]:
@@ -118,29 +120,59 @@ class RowMatcher:
                     taken.add(earlier.keys)
                 if not earlier.are_in_file:
                     n_rows[earlier.file] -= 1
+                    if earlier.file and earlier.file.keys:
+                        self.new_other_events.add(
+                            self._rows.pair_digest(earlier.row, earlier.file.keys)
+                        )
         return matches
 
     def _earlier_events(
         self, row: SheetRow, file: RowFile | None, is_contested: bool
     ) -> Iterator[EarlierEvents]:
         """`is_contested` says that other rows name the same file."""
-        rows, now = self._rows, None
-        for old in self._recorded_by_name.get(rows.name_digest(row), ()):
-            if old.folder == rows.folder_digest or (file and old.path == file.path):
-                now = now or rows.record(row)
-                agreement, is_same_sheet = (
-                    with_earlier_row(now, old),
-                    old.sheet == rows.sheet_digest,
-                )
-                yield EarlierEvents(row, file, old.keys, old.path, agreement, is_same_sheet)
-        if file:  # The archive may know whose a sample is from another sheet, or an older format.
-            for keys in self._by_name.same_name(row):
-                sample = self._by_name.sample(keys)
-                if sample.path == file.path or is_contested:
-                    agreement = with_sample(row, sample, self._archive)
-                    yield EarlierEvents(
-                        row, file, keys, sample.path, agreement, is_same_sheet=False
-                    )
+        rows, recorded = self._rows, self._recorded_by_name.get(self._rows.name_digest(row), ())
+        now = rows.record(row) if recorded else None
+        for old in recorded:
+            if now and self._is_in_reach(row, old, file, is_contested):
+                agreement = with_earlier_row(now, old)
+                yield EarlierEvents(row, file, old.keys, old.path, agreement, self._is_mine(old))
+        if not file:
+            return
+        # The archive may know whose a sample is from another sheet, or from an older format.
+        for keys in self._by_name.same_name(row):
+            sample = self._by_name.sample(keys)
+            if sample.path in self._paths_of(file) or is_contested or rows.is_upload:
+                agreement = with_sample(row, sample, self._archive)
+                if agreement == Agreement.UNKNOWN and keys not in self._described:
+                    agreement = with_diagnosis(rows.diagnosis(row), sample, self._archive)
+                yield EarlierEvents(row, file, keys, sample.path, agreement, is_same_sheet=False)
+
+    def _is_in_reach(
+        self, row: SheetRow, old: RecordedRow, file: RowFile | None, is_contested: bool
+    ) -> bool:
+        """Tell whether an earlier row of this name can be the same row, and not only look like it.
+
+        Another day's sheet, with its own file, may well have a row with the same cells.
+        """
+        if self._is_mine(old):
+            return True
+        is_near = old.folder == self._rows.folder_digest
+        if not file:
+            return is_near
+        if old.path in self._paths_of(file):
+            return True
+        if self._rows.pair_digest(row, file.keys) in self._other_events:
+            return True
+        has_own_id = bool(row.case_id or row.stated_sample_id)
+        return (is_near or self._rows.is_upload) and (has_own_id or is_contested)
+
+    def _is_mine(self, old: RecordedRow) -> bool:
+        return old.sheet == self._rows.sheet_digest
+
+    def _paths_of(self, file: RowFile) -> set[str]:
+        """Return where a file is now, and where its events were when they were added."""
+        known = self._archive.samples
+        return {file.path, *(known[key].path for key in file.keys if key in known)}
 
     def _as_match(self, earlier: EarlierEvents, is_contested: bool) -> RowMatch | None:
         """Return None if the row is free to describe other events."""
@@ -148,13 +180,15 @@ class RowMatcher:
         is_gone = not any(key in self._archive.samples for key in earlier.keys)
         if is_gone and file and not self._stays_removed(earlier.keys):
             return None
+        if is_gone and earlier.agreement < Agreement.SAME_ROW and self._is_id_reused(row):
+            return None
         # A patient has many samples, so that id alone does not show that it is the same row.
-        if earlier.agreement == Agreement.SAME_PATIENT and not earlier.are_in_file:
-            is_overwritten = bool(file and file.path == earlier.path)
+        if earlier.agreement <= Agreement.SAME_PATIENT and not earlier.are_in_file:
+            is_overwritten = bool(file and earlier.path in self._paths_of(file))
             if file and is_overwritten and not is_contested:
                 refusal = (
-                    f"both the row and '{file.name}' have changed, so the row may be about the "
-                    f"earlier events or the new ones; {OTHER_EVENTS}"
+                    f"'{file.name}' has been overwritten, and the row may be about the earlier "
+                    f"events or the new ones; {OTHER_EVENTS}"
                 )
                 return RowMatch(row, file=file, refusal=refusal)
             if not (file and is_contested and (is_overwritten or earlier.is_same_sheet)):
@@ -162,11 +196,13 @@ class RowMatcher:
         keys = () if is_gone else earlier.keys
         return RowMatch(row, keys, file, is_known=True, is_removed=is_gone)
 
-    def _match_anew(self, row: SheetRow, files: Sequence[RowFile], with_add: bool) -> RowMatch:
+    def _match_anew(
+        self, row: SheetRow, files: Sequence[RowFile], given: Collection[str] | None
+    ) -> RowMatch:
         file = files[0] if len(files) == 1 else None
         try:
             if not file:
-                return RowMatch(row, self._by_name.find(row, files, with_add))
+                return RowMatch(row, self._by_name.find(row, files, given))
             if file.was_removed:
                 return RowMatch(row, file=file, is_removed=True)
             if not file.keys:
@@ -188,6 +224,10 @@ class RowMatcher:
                 f"'{row.sample_id}' could be the archived sample of that id or the file "
                 f"'{file.name}'; name the file in a column `file`, or move the sheet away from it"
             )
+
+    def _is_id_reused(self, row: SheetRow) -> bool:
+        """Tell whether `annotate` is given the id of a sample that has it since a removal."""
+        return not (self._options.only_changes or row.file) and row.name in self._archive.by_id
 
     def _stays_removed(self, digests: Keys) -> bool:
         """After a removal, the user may add another file for the row; but not after an erasure."""

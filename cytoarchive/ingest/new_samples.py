@@ -11,11 +11,16 @@ from cytoarchive.ingest.reading import FileSample, ReadFile
 from cytoarchive.ingest.rows import SheetRow
 from cytoarchive.results import Outcome, Status
 from cytoarchive.store.derived import DerivedSample
-from cytoarchive.store.identities import Identities, KnownSample, Source, known_sources
+from cytoarchive.store.identities import (
+    Identities,
+    KnownSample,
+    Source,
+    distinct_suffix,
+    known_sources,
+)
 from cytoarchive.store.names import NameDigests
+from cytoarchive.store.sheet_rows import ReplacedValues
 from cytoarchive.store.sql import Db
-
-KEY_DIGITS = 8  # that tell a sample from another whose file had the same name
 
 
 @dataclass
@@ -31,13 +36,20 @@ class NewSamples:
 
 class SampleNamer:
     def __init__(
-        self, db: Db, identities: Identities, linker: RowLinker | None, rows: Sequence[SheetRow]
+        self,
+        db: Db,
+        identities: Identities,
+        linker: RowLinker | None,
+        rows: Sequence[SheetRow],
+        replaced: ReplacedValues,
     ) -> None:
         self._archive, self._linker = identities, linker
         self._names, self._sources = NameDigests.load(db), known_sources(db)
         # A file's name must not take an id that the sheet gives to another file.
         self._stated_ids = {row.stated_sample_id for row in rows}
         self._stated_cases = {row.case_id for row in rows if row.file or row.sample_id}
+        self._patients = {row.case_id: row.patient_id for row in rows if not row.name}
+        self._replaced = replaced
         self.new = NewSamples()
 
     def enter(self, read: ReadFile, matches: Sequence[RowMatch]) -> list[Outcome]:
@@ -51,6 +63,8 @@ class SampleNamer:
             if sample.key not in archive.samples
         }
         known = [new.get(key) or archive.samples[key] for key in read.keys]
+        for identity in new.values():
+            self._check_case(identity.case_id)
         plan = SheetPlan()
         for match in matches:
             assert self._linker
@@ -84,14 +98,24 @@ class SampleNamer:
             self._archive.enter(identity)
             self.new.samples.append(identity)
             self.new.derived.append(sample.derived)
-        elif sample.group and identity.has_default_case and not any(row.case_id for row in rows):
-            self.new.moves[sample.key] = sample.group
+        elif sample.group and identity.has_default_case:
+            was_moved_out = self._replaced.has([sample.key], "case_id", sample.group)
+            if not was_moved_out and not any(row.case_id for row in rows):
+                self.new.moves[sample.key] = sample.group
         if source not in self._sources:
             self._sources.add(source)
             self.new.sources.append(
                 Source(sample.key, *source[:2], _suffix(read), status == "added", names)
             )
         return status
+
+    def _check_case(self, case_id: str) -> None:
+        """A tube does not join a case that the sheet says is another patient's."""
+        known, stated = self._archive.case(case_id).patient_id, self._patients.get(case_id)
+        if known and stated and known != stated:
+            raise InputError(
+                f"its case {case_id} has patient_id '{known}', but the sheet says '{stated}'"
+            )
 
     def _new_sample(
         self, read: ReadFile, sample: FileSample, rows: Sequence[SheetRow], path: str
@@ -107,7 +131,7 @@ class SampleNamer:
         is_taken = stem in archive.by_id or stem in self._stated_ids
         # By default the id names a case too, which must not be another tube's.
         is_taken |= not case_id and (stem in archive.by_case or stem in self._stated_cases)
-        sample_id = f"{stem}-{sample.key[:KEY_DIGITS]}" if is_taken else stem
+        sample_id = stem + distinct_suffix(sample.key) if is_taken else stem
         return KnownSample(
             sample.key, sample_id, case_id or sample_id, _text(read.file.path.name), path
         )

@@ -22,6 +22,7 @@ class SheetOptions:
     unattended: bool = False  # Nobody reads the warnings, so nothing is regrouped or guessed.
     reassign: bool = False  # Samples and cases may move from one patient to another.
     restore_erased: bool = False  # An erased patient may be stored again.
+    record_only: bool = False  # The rows were applied before, and are only to be remembered.
     dry_run: bool = False
 
 
@@ -88,7 +89,10 @@ class SheetRows:
         cells = {}
         for name, (value, text) in self.stated(row).items():
             column = self._column_sums[name]
-            cells[column] = _checksum(value.removesuffix(".0"), column), _checksum(text, column)
+            cells[column] = (
+                _checksum(value.lower().removesuffix(".0"), column),
+                _checksum(text, column),
+            )
         return cells
 
     def column_sum(self, name: str) -> int:
@@ -99,6 +103,13 @@ class SheetRows:
         if row.file:
             return self.names.digest(f"file:{normal_path(row.file)}")
         return self.names.digest(f"sample:{(row.sample_id or '').casefold()}")
+
+    def pair_digest(self, row: SheetRow, keys: Keys) -> str:
+        return self.names.digest(f"{self.name_digest(row)}:{keys}")
+
+    def diagnosis(self, row: SheetRow) -> str | None:
+        column = self.sheet.columns.get("diagnosis")
+        return column.values[row.position] if column else None
 
     def id_digest(self, kind: str, id: str | None) -> str | None:
         return id and self.names.digest(f"{kind}:{id_key(id)}")

@@ -11,7 +11,7 @@ from cytoarchive.ingest.rows import SheetRows
 from cytoarchive.store.metadata import CASES, TUBES, MetadataWriter
 from cytoarchive.store.namespace import check_sheet_columns
 from cytoarchive.store.regrouping import move_samples, rename_samples, sample_cases
-from cytoarchive.store.sheet_rows import replace_recorded_rows
+from cytoarchive.store.sheet_rows import record_other_events, replace_recorded_rows
 from cytoarchive.store.sql import Db, types
 
 LinkGroups = Mapping[str, list[Link]]  # by case or by sample
@@ -44,7 +44,8 @@ def write_plan(
     writer: MetadataWriter, linker: RowLinker, plan: SheetPlan, tube_columns: set[str]
 ) -> None:
     """Apply the plan's links, and remember its rows."""
-    replace_recorded_rows(writer.db, linker.changed_records(plan))
+    replace_recorded_rows(writer.db, linker.cells.changed_records(plan.records))
+    record_other_events(writer.db, linker.matcher.new_other_events)
     sheet, links, removed = linker.rows.sheet, plan.links, linker.matcher.removed
     removed.forget(writer.db, (("patient", link.row.patient_id) for link in links))
     removed.forget(writer.db, (("case", link.case_id) for link in links))

@@ -66,7 +66,7 @@ def _cases_of_patients(store: Store, patients: list[str]) -> list[str]:
         cases_of = stated_patients(db) if patients else {}
     for patient in patients:
         if patient not in cases_of:
-            error = unknown("patient", patient, sorted(cases_of))
+            error = unknown("stated patient", patient, sorted(cases_of))
             raise InputError(f"{error} (to remove a case that has no patient_id, name the case)")
     wanted = {id_key(patient): patient for patient in patients}
     for other in sorted(cases_of.keys() - set(patients)):

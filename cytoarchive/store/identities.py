@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import NamedTuple
 
 from cytoarchive.store.audit import now
@@ -77,11 +76,12 @@ class Identities:
         return sample.has_default_case and not any(self.case(sample.case_id))
 
     def by_file_stem(self) -> dict[str, list[KnownSample]]:
-        """Return the samples that have no stated id, by the stem of their file in lower case."""
+        """Return the samples without a stated id, by the id that their file gave, in lower case."""
         samples: dict[str, list[KnownSample]] = {}
         for sample in self.samples.values():
             if sample.file_name:
-                samples.setdefault(PurePath(sample.file_name).stem.casefold(), []).append(sample)
+                stem = sample.sample_id.removesuffix(distinct_suffix(sample.key))
+                samples.setdefault(stem.casefold(), []).append(sample)
         return samples
 
     def cases_by_patient(self) -> dict[str, list[str]]:
@@ -93,6 +93,11 @@ class Identities:
 
 
 NO_CASE = KnownCase()
+
+
+def distinct_suffix(key: str) -> str:
+    """Return what tells a sample's id from that of another whose file had the same name."""
+    return f"-{key[:8]}"
 
 
 def files_by_name(db: Db, digests: Iterable[str]) -> dict[str, list[Keys]]:

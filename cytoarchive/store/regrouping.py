@@ -53,13 +53,25 @@ def move_samples(writer: MetadataWriter, cases: Mapping[str, str], stated: State
             writer.report(left, old["sample_id"], "case_id", left, new)
     writer.ensure_rows(CASES, list(cases.values()))
     in_use = set(column(db, "SELECT DISTINCT case_id FROM stored.samples")) | set(stated)
+    patients = _patients(db, {*destinations, *cases.values()})
+
+    def keeps_patient(old: str, new: str) -> bool:
+        patient = stated.get(new, {}).get("patient_id", patients.get(new, patients.get(old)))
+        return patients.get(old, patient) == patient
+
+    # A person's values do not follow a tube to another patient.
     merges = {
-        old: min(new) for old, new in destinations.items() if len(new) == 1 and old not in in_use
+        old: min(new)
+        for old, new in destinations.items()
+        if len(new) == 1 and old not in in_use and keeps_patient(old, min(new))
     }
     splits = {old: new for old, new in destinations.items() if old not in merges}
-    patients = _patients(db, {*splits})
     _merge_values(writer, merges, stated)
-    _keep_patients(writer, {new: patients[old] for old in patients for new in splits[old]}, stated)
+    _keep_patients(
+        writer,
+        {new: patients[old] for old in splits.keys() & patients for new in splits[old]},
+        stated,
+    )
     with registered(db, "merges", {"old": ["", *merges], "new": ["", *merges.values()]}):
         db.execute("""
             UPDATE stored.audit SET case_id = merges.new FROM merges WHERE case_id = merges.old;
@@ -68,7 +80,7 @@ def move_samples(writer: MetadataWriter, cases: Mapping[str, str], stated: State
         """)
     if emptied := sorted(splits.keys() - in_use):
         writer.warnings.append(
-            f"these cases were split, and keep their values but no tube: {listed(emptied)}"
+            f"these cases keep their values, but have no tube now: {listed(emptied)}"
         )
 
 

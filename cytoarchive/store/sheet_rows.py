@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from cytoarchive.store.identities import Keys
-from cytoarchive.store.sql import Db, insert, literal, records, registered, sql_list
+from cytoarchive.store.sql import Db, column, insert, literal, records, registered, sql_list
 
 Cells = Mapping[int, tuple[int, int]]  # checksums: of the value and the text, by that of the column
 
@@ -48,24 +48,47 @@ def replace_recorded_rows(db: Db, rows: Sequence[RecordedRow]) -> None:
     insert(db, "stored.sheet_rows", [vars(row) | {"cells": _flat(row.cells or {})} for row in rows])
 
 
-def replaced_values(db: Db) -> dict[tuple[str, str], set[str]]:
-    """Return the former values of each field that was changed, from the log.
+@dataclass(frozen=True)
+class ReplacedValues:
+    """The former values of each field that was changed. They are read from the log."""
 
-    A field is given by a sample's key or else a case's id, and by its name in lower case.
-    """
-    query = """
-        SELECT coalesce(key, case_id), lower(field), list(old_value) FILTER (old_value IS NOT NULL),
-            last(new_value ORDER BY rowid) FILTER (action = 'set')
-        FROM stored.audit WHERE action IN ('set', 'merge')
-        GROUP BY 1, 2 HAVING count(old_value) > 0"""
-    return {
-        (owner, field): set(old) - {latest}
-        for owner, field, old, latest in db.execute(query).fetchall()
-    }
+    by_field: Mapping[tuple[str, str], set[str]]  # by a key or a case, and a column; in lower case
+
+    @classmethod
+    def load(cls, db: Db) -> "ReplacedValues":
+        query = """
+            SELECT coalesce(key, case_id), lower(field),
+                list(lower(old_value)) FILTER (old_value IS NOT NULL),
+                last(lower(new_value) ORDER BY rowid) FILTER (action = 'set')
+            FROM stored.audit WHERE action IN ('set', 'merge')
+            GROUP BY 1, 2 HAVING count(old_value) > 0"""
+        rows = db.execute(query).fetchall()
+        return cls({(owner, field): set(old) - {latest} for owner, field, old, latest in rows})
+
+    def __bool__(self) -> bool:
+        return bool(self.by_field)
+
+    def has(self, owners: Iterable[str], name: str, *spellings: str) -> bool:
+        """Tell whether any of the samples or cases has had a value, and has another one now."""
+        texts = {text.lower().removesuffix(".0") for text in spellings}
+        texts |= {f"{text}.0" for text in texts}
+        return any(texts & self.by_field.get((owner, name.lower()), set()) for owner in owners)
+
+
+def other_events(db: Db) -> set[str]:
+    """Return the digests from `SheetRows.pair_digest` of rows and the files that are not theirs."""
+    return set(column(db, "SELECT digest FROM stored.other_events"))
+
+
+def record_other_events(db: Db, digests: Iterable[str]) -> None:
+    if new := set(digests):
+        db.execute(
+            f"INSERT INTO stored.other_events {sql_list(new)} EXCEPT FROM stored.other_events"
+        )
 
 
 def _flat(cells: Cells) -> list[int]:
-    return list(chain.from_iterable((column, *sums) for column, sums in cells.items()))
+    return list(chain.from_iterable((name, *sums) for name, sums in cells.items()))
 
 
 def _cells(flat: list[int] | None) -> Cells | None:

@@ -5,14 +5,7 @@ import pytest
 from cytoarchive import InputError, PartlyRefused
 from cytoarchive.results import Overwrite
 from tests.serving import Served
-from tests.ways_in import attempt, causes
-
-
-def owners(lab):
-    """Each tube's stated patient and diagnosis, by its number of events."""
-    query = """SELECT n_events, c.patient_id, c.diagnosis
-        FROM samples JOIN stored.cases c USING (case_id)"""
-    return {n: (patient, diagnosis) for n, patient, diagnosis in lab.rows(query)}
+from tests.ways_in import attempt, causes, owners
 
 
 @pytest.fixture(params=["add", "add the folder above", "upload", "watch"])
@@ -81,18 +74,6 @@ def test_an_overwritten_file_does_not_inherit_the_earlier_row(lab, bring, header
     lines[2] = row.format("Tube_001", 2, 2)
     assert bring(tube, sheet()) == ""
     assert owners(lab) == {30: ("P1", "AML"), 40: ("P2", "AML")}
-
-
-def test_a_format_2_archive_knows_its_rows_by_their_ids(lab, watcher):
-    lab.tube("Tube_001.fcs", n=30)
-    lab.file("drive/cases.csv", "file,case_id,patient_id\nTube_001.fcs,C1,P1\n")
-    watcher.take()
-    with lab.archive._store().catalog.opened(write=True) as db:
-        db.execute("DELETE FROM stored.sheet_rows")
-    lab.tube("Tube_001.fcs", n=40)
-    lab.file("drive/cases.csv", "file,case_id,patient_id,age\nTube_001.fcs,C1,P1,7\n")
-    watcher.take()
-    assert owners(lab) == {30: ("P1", None), 40: (None, None)}
 
 
 def test_an_edit_of_the_sheet_undoes_no_correction_and_no_erasure(lab, bring):

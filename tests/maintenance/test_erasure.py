@@ -36,7 +36,7 @@ def test_a_case_without_a_patient_is_not_the_patient_with_its_number(lab):
     assert lab.archive.info().patients == 2
     lab.archive.annotate(lab.sheet("patient_id,name", "101,Zebedee"))
     assert lab.archive.remove(patients="101").case_ids == ["205"]
-    with pytest.raises(InputError, match="no patient '101'"):
+    with pytest.raises(InputError, match="no stated patient '101'"):
         lab.archive.remove(patients="101")
     assert lab.rows("SELECT case_id, name FROM cases") == [("101", None)]
     with pytest.raises(InputError, match="may be another person's"):

@@ -79,18 +79,19 @@ def test_transformed_values_inherit_nothing_from_raw_ones(lab):
     assert (chosen.notes, chosen.mismatch) == ([], None)
 
 
-def test_a_matrix_is_inherited_only_if_all_specimens_have_it(lab):
+def test_a_matrix_is_only_guessed_and_only_if_all_specimens_have_it(lab):
     lab.archive.add(lab.tube("a.fcs"), lab.tube("b.fcs"), spillover=matrix(lab, "m.csv", 0.1))
     new = lab.tube("new.fcs")
-    chosen = choose(lab, new)
+    assert choose(lab, new).options == RAW
+    chosen = choose(lab, new, guess=True)
     assert chosen.options.spillover.rows[0] == pytest.approx((1, 0.1, 0))
     assert chosen.notes == ["it is given the spillover set for archived files like it"]
-    assert choose(lab, new, spillover="file").options == RAW
+    assert choose(lab, new, guess=True, spillover="file").options == RAW
     other_instrument = lab.tube("other.fcs", keywords={"$CYT": "Another"})
-    assert choose(lab, other_instrument).options == RAW
+    assert choose(lab, other_instrument, guess=True).options == RAW
 
     lab.archive.add(lab.tube("c.fcs"), spillover=matrix(lab, "other.csv", 0.2))
-    assert choose(lab, new).options == RAW
+    assert choose(lab, new, guess=True).options == RAW
 
 
 def test_marker_names_of_single_samples_are_only_guessed(lab):
