@@ -4,13 +4,24 @@ Cytobank gives no gate a parent. A population is a "gate set": an AND of all the
 it. A gate that was tailored for one file is a second element with the same `gate_id`.
 """
 
+import json
+import re
+from base64 import b64decode
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from cytoarchive.formats.gate_trees import GateCollector
+from cytoarchive.methods.gates.dimensions import Dimension
 from cytoarchive.methods.gates.model import Boolean
+from cytoarchive.methods.gates.scales import FixedScale
+
+ENCODED_ID = re.compile(r"Gate_\d+_([\w.-]+)")
+EDGE_MARGIN = 1e-6  # of an axis, so that a gate which ends with the plot holds the events there
 
 
 def gates_by_file(gates: list[Element]) -> Iterator[tuple[str, list[Element], set[str]]]:
@@ -37,12 +48,35 @@ def gates_by_file(gates: list[Element]) -> Iterator[tuple[str, list[Element], se
     yield "", general, set()
 
 
-def quadrant_name(gate: Element, quadrant: Element) -> str | None:
-    """Return a name for one part of a quadrant gate, whose id is a code in Cytobank."""
-    name = _info(gate, "name")
-    if quadrant is gate or not name:
-        return None
-    return f"{name} {_parts(gate).index(quadrant) + 1}"
+def name_in_id(gate_id: str) -> str | None:
+    """Return the name that an id holds in base 64. A quadrant has its name nowhere else."""
+    if found := ENCODED_ID.fullmatch(gate_id):
+        with suppress(ValueError):
+            return b64decode(found[1].replace(".", "="), altchars="_-").decode()
+    return None
+
+
+def within_plot(gate: Element, dimensions: tuple[Dimension, ...]) -> tuple[Dimension, ...]:
+    """Bound the dimensions by the gate's plot. Cytobank puts events beyond an axis on its end."""
+    try:
+        plot = json.loads(_info(gate, "definition"))["scale"]
+        axes = [plot["x"], plot["y"]] if "x" in plot else [plot]
+        ends = [np.array([axis["min"], axis["max"]], float) for axis in axes]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return dimensions
+    if len(ends) != len(dimensions):
+        return dimensions
+    bounded = []
+    for dimension, linear in zip(dimensions, ends, strict=True):
+        scale = dimension.scale
+        lowest, highest = (
+            scale.scaled(linear) if isinstance(scale, FixedScale) else linear
+        ).tolist()
+        if -np.inf < lowest < highest < np.inf:
+            margin = EDGE_MARGIN * (highest - lowest)
+            dimension = replace(dimension, lowest=lowest + margin, highest=highest - margin)
+        bounded.append(dimension)
+    return tuple(bounded)
 
 
 def make_populations(

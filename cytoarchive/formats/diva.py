@@ -53,11 +53,11 @@ def _tree(
     if _populations(tube):
         has_counts = sample is not None and sample.n_events is not None
         _collect(collector, tube, axes, prefix="", has_counts=has_counts)
-        return collector.tree(sample)
+        return replace(collector.tree(sample), has_tube_matrix=True)
     for worksheet in worksheets:  # Its counts are those of whichever tube was shown last.
         prefix = f"{worksheet.get('name', '')}/" if len(worksheets) > 1 else ""
         _collect(collector, worksheet, axes, prefix=prefix, has_counts=False)
-    return collector.tree(sample, shared=collector.gates)
+    return replace(collector.tree(sample, shared=collector.gates), has_tube_matrix=True)
 
 
 def _populations(holder: Element) -> list[Element]:

@@ -2,11 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cytoarchive.errors import InputError
 from cytoarchive.formats.dataset import DataSet
+from cytoarchive.formats.spillover import spillover_in
+from cytoarchive.methods.cytometry.compensation import compensation
+from cytoarchive.methods.gates.dimensions import Dimension, SpectrumMatrix
 from cytoarchive.methods.gates.model import Shape, ShapeGate
 from cytoarchive.methods.gates.sample_channels import MissingChannelError, SampleChannels
 
@@ -68,6 +72,7 @@ class GateTree:
         ancestors' names before it as make it unique in any letter case, such as `CD4/Memory`.
     shared: the ids of gates that are a group's or a global worksheet's, unchanged.
     adjusted: the ids of gates that are a group's, but were changed for this sample.
+    has_tube_matrix: the stated matrix is a setting of this one tube, as in FACSDiva.
     """
 
     gates: tuple[ShapeGate, ...]
@@ -75,17 +80,22 @@ class GateTree:
     sample: GatedSample | None = None
     shared: frozenset[str] = frozenset()
     adjusted: frozenset[str] = frozenset()
+    has_tube_matrix: bool = False
 
-    def for_sample(self, sample: SampleChannels) -> "GateTree":
+    def for_sample(self, sample: SampleChannels, data_set: DataSet | None = None) -> "GateTree":
         """Skip the gates that need a channel which the sample lacks, and those that need them.
 
         Where a gate states the matrix that the sample has, it refers to the sample's instead.
+        With `data_set`, so does a gate that states the file's matrix, if that has been corrected.
         """
+        as_recorded = _as_recorded(sample, data_set)
         gates, reasons = [], {}
         for gate in self.gates:
             try:
                 sample.check(gate)
-                gates.append(sample.following_sample_matrix(gate))
+                gates.append(
+                    sample.following_sample_matrix(as_recorded.following_sample_matrix(gate))
+                )
             except MissingChannelError as error:
                 reasons[gate.id] = str(error)
         usable, more_reasons = _usable(gates, {gate.id: gate.id for gate in self.gates})
@@ -95,6 +105,8 @@ class GateTree:
     def as_template(self) -> "GateTree":
         """Return the gates for use on other samples, which the stated counts do not hold for."""
         gates = tuple(replace(gate, stated_count=None) for gate in self.gates)
+        if self.has_tube_matrix:
+            gates = tuple(gate.with_dimensions(_on_sample_matrix) for gate in gates)
         return replace(self, gates=gates, sample=None)
 
 
@@ -188,6 +200,22 @@ class GateCollector:
             shared=frozenset(ids[key] for key in shared if key in ids),
             adjusted=frozenset(ids[key] for key in adjusted if key in ids),
         )
+
+
+def _as_recorded(sample: SampleChannels, data_set: DataSet | None) -> SampleChannels:
+    """Return the sample with its file's matrix in place of a corrected one."""
+    if data_set is not None and sample.compensation.state == "supplied":
+        channels = list(sample.channels)
+        with suppress(InputError):  # No gate states a matrix that cannot be used.
+            if matrix := spillover_in(data_set.keywords, channels):
+                return replace(sample, compensation=compensation(matrix, channels, "from file"))
+    return sample
+
+
+def _on_sample_matrix(dimension: Dimension) -> Dimension:
+    if isinstance(dimension.compensation, SpectrumMatrix):
+        return replace(dimension, compensation="sample")
+    return dimension
 
 
 def _usable(

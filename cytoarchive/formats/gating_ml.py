@@ -98,13 +98,13 @@ class _Document:
                 shapes = {element: partial(self._shape, element)}
             for part, read_shape in shapes.items():
                 key = part.get("id") or f"gate {number}"
-                name = cytobank.quadrant_name(element, part) or _stated_name(part) or key
-                collector.add(key, name, read_shape, parent=parent, outside=is_outside(part))
+                name = _stated_name(part) or (_stated_name(element) and cytobank.name_in_id(key))
+                collector.add(key, name or key, read_shape, parent=parent, outside=is_outside(part))
         return collector
 
     def _shape(self, gate: Element) -> Shape:
         axes = gate.findall("dimension")
-        dimensions = tuple(map(self._dimension, axes))
+        dimensions = cytobank.within_plot(gate, tuple(map(self._dimension, axes)))
         match gate.tag:
             case "RectangleGate":
                 return Rectangle(

@@ -159,7 +159,7 @@ def _apply(
     channels = SampleChannels(sample.channels, sample.compensation)
     if tree.sample is None or not tree.sample.could_be(sample.raw.data_set):
         tree = tree.as_template()
-    tree = tree.for_sample(channels)
+    tree = tree.for_sample(channels, sample.raw.data_set)
     if tree.skipped and not tree.gates:
         raise InputError(tree.skipped[0].reason)
     warnings += [message for gate in tree.skipped if (message := str(gate)) not in warnings]

@@ -6,10 +6,12 @@ import pytest
 from cytoarchive import InputError
 from cytoarchive.formats.dataset import DataSet
 from cytoarchive.formats.gate_files import describe_gate_file, read_gate_file
+from cytoarchive.formats.sources import open_samples
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.compensation import Compensation
 from cytoarchive.methods.gates.engine import GateEngine
 from cytoarchive.methods.gates.sample_channels import SampleChannels
+from cytoarchive.preprocess.raw import scan
 from tests.real import DATA, needs_data
 
 SAMPLE = SampleChannels([Channel("FITC-A"), Channel("PE-A")], Compensation("identity"))
@@ -167,7 +169,8 @@ def test_diva_quadrants_and_booleans_on_a_global_worksheet(read, scaled, start, 
     [tree] = read(
         f"""<bdfacs><experiment><acquisition_worksheets><worksheet_template name="Sheet">
         <gates>{gates}</gates></worksheet_template></acquisition_worksheets><specimen name="s">
-        <tube name="t"><data_filename>1.fcs</data_filename></tube></specimen></experiment></bdfacs>"""
+        <tube name="t"><data_filename>1.fcs</data_filename></tube></specimen>
+        </experiment></bdfacs>"""
     ).trees
     quadrants = {"Q1": [2], "Q2": [3, 5], "Q3": [0, 4], "Q4": [1]}
     assert members(tree) == quadrants | {"either": [2, 3, 5], "rest": [0, 1, 4]}
@@ -201,6 +204,18 @@ def test_cytobanks_populations_and_tailored_gates(read):
     assert (for_a.sample.file_names, for_a.adjusted) == (("a.fcs",), {"T"})
 
 
+def test_cytobanks_quadrant_names_and_plot_edges(read):
+    plot = cytobank("all", definition='{"scale": {"min": 1, "max": 10000}}')
+    [tree] = read(
+        f"""<Gating-ML>{above("PE-A", 'id="a"', plot, minimum=1)}
+        <QuadrantGate id="q">{cytobank("tsub")}<divider id="d" compensation-ref="FCS">
+        <fcs-dimension name="PE-A"/><value>100</value></divider>
+        <Quadrant id="Gate_59485_dHN1YiBVUg.."><position divider_ref="d" location="101"/></Quadrant>
+        </QuadrantGate></Gating-ML>"""
+    ).trees
+    assert members(tree) == {"all": [0, 1, 2, 3, 4, 5], "tsub UR": [2, 3, 5]}
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -215,6 +230,21 @@ def test_cytobanks_populations_and_tailored_gates(read):
 def test_unusable_files_are_refused(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+@needs_data
+def test_a_diva_tubes_matrix_gives_way_to_a_correction_and_to_another_sample():
+    [data_set] = open_samples(DATA / "gates/diva/124500.fcs")
+    tree = read_gate_file(DATA / "gates/diva/PE_2.xml").tree_for(data_set)
+    assert tree.sample.is_same_acquisition(data_set.keywords, data_set.n_events)
+    corrected = Compensation("supplied", (7, 8), np.array([[1, 0.5], [0, 1]]))
+    sample = SampleChannels(scan(data_set).channels, corrected)
+
+    def follows(tree):
+        return all(d.compensation == "sample" for gate in tree.gates for d in gate.dimensions)
+
+    assert not follows(tree.for_sample(sample))
+    assert follows(tree.for_sample(sample, data_set)) and follows(tree.as_template())
 
 
 @needs_data

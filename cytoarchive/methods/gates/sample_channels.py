@@ -21,7 +21,7 @@ from cytoarchive.methods.gates.scales import (
     LogicleScale,
 )
 
-SAME_SPILLOVER = 1e-5  # Programs write one matrix with different numbers of digits.
+SAME_SPILLOVER = 9e-5  # Copies of one matrix are rounded; the least change by hand is 0.01%.
 
 
 class MissingChannelError(InputError):
@@ -43,6 +43,9 @@ class SampleChannels:
     compensation: Compensation
     common_scales: Sequence[transforms.Scale] = ()
     markers: Mapping[str, int] = field(default_factory=dict)
+    _unmixings: dict[SpectrumMatrix, dict[str, NDArray]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def check(self, gate: ShapeGate) -> None:
         """Raise MissingChannelError if the gate cannot be applied to this sample."""
@@ -80,8 +83,7 @@ class SampleChannels:
         weights = np.zeros(len(self.channels))
         stated = dimension.compensation
         if isinstance(stated, SpectrumMatrix) and name in stated.dyes:
-            positions, unmixing = self._unmixing(stated, name)
-            weights[positions] = unmixing
+            weights += self._unmixing(stated, name)
         else:
             position, current = self.position(name, dimension), self.compensation
             if (
@@ -113,31 +115,42 @@ class SampleChannels:
         following = dimension.with_channels(lambda name: detectors.get(name, name))
         following = replace(following, compensation="sample")
         try:
-            before = [self.weights(name, dimension) for name in dimension.channels]
-            after = [self.weights(name, following) for name in following.channels]
+            dyes = self.as_applied(stated).dyes
+            before = [self.weights(dye, dimension) for dye in dyes]
+            after = [self.weights(detectors[dye], following) for dye in dyes]
         except MissingChannelError:
             return dimension
         return following if np.allclose(before, after, atol=SAME_SPILLOVER) else dimension
 
-    def _unmixing(self, matrix: SpectrumMatrix, dye: str) -> tuple[list[int], NDArray]:
-        """Return the positions of the matrix's detectors, and their factors for one dye."""
+    def as_applied(self, matrix: SpectrumMatrix) -> SpectrumMatrix:
+        """Return a stated matrix for this sample's detectors, as the sample names them."""
         found = [channel_position(name, list(self.channels)) for name in matrix.detectors]
-        present = [i for i, position in enumerate(found) if position is not None]
-        positions = [position for position in found if position is not None]
-        rows, dyes = np.array(matrix.rows), list(matrix.dyes)
+        present = {i: self.channels[at] for i, at in enumerate(found) if at is not None}
+        rows, dyes = np.array(matrix.rows), matrix.dyes
         if len(present) < len(found):
-            # A spillover matrix may name detectors that this tube did not record.
-            if matrix.dyes != matrix.detectors:
-                absent = (n for n, at in zip(matrix.detectors, found, strict=True) if at is None)
+            # A plain spillover matrix may name detectors that this tube did not record.
+            if not present or matrix.dyes != matrix.detectors:
+                absent = (name for i, name in enumerate(matrix.detectors) if i not in present)
                 raise MissingChannelError(listed(absent))
-            rows, dyes = rows[np.ix_(present, present)], [dyes[i] for i in present]
-            if dye not in dyes:
-                raise MissingChannelError(dye)
-        is_exported_compensated = len(dyes) == len(positions) and all(
-            self.channels[position].detector.compensated
-            and self.channels[position].name not in matrix.detectors
-            for position in positions
+            rows, dyes = rows[np.ix_([*present], [*present])], tuple(dyes[i] for i in present)
+        was_exported_compensated = len(dyes) == len(present) and all(
+            channel.detector.compensated and channel.name not in matrix.detectors
+            for channel in present.values()
         )
-        if is_exported_compensated:
+        if was_exported_compensated:
             rows = np.eye(len(dyes))
-        return positions, np.linalg.pinv(rows)[:, dyes.index(dye)]
+        detectors = tuple(channel.name for channel in present.values())
+        return SpectrumMatrix(dyes, detectors, tuple(map(tuple, rows.tolist())))
+
+    def _unmixing(self, stated: SpectrumMatrix, dye: str) -> NDArray:
+        """Return the factor of each channel for one dye."""
+        if stated not in self._unmixings:
+            matrix = self.as_applied(stated)
+            names = [channel.name for channel in self.channels]
+            factors = np.zeros((len(matrix.dyes), len(names)))
+            positions = [names.index(name) for name in matrix.detectors]
+            factors[:, positions] = np.linalg.pinv(matrix.rows).T
+            self._unmixings[stated] = dict(zip(matrix.dyes, factors, strict=True))
+        if dye not in self._unmixings[stated]:
+            raise MissingChannelError(dye)
+        return self._unmixings[stated][dye]

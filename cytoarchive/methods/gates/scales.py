@@ -17,6 +17,7 @@ from cytoarchive.errors import InputError
 LN10 = math.log(10)
 MAX_DECADES = 50
 BIEX_STEPS = 4096  # FlowJo computes its biexponential at this many steps along the axis.
+TABLE_STEPS = 8192  # on each side of zero; the error is then below 1e-7 of the axis
 DIVA_TOP = 262_144
 DIVA_DECADES = 4.5
 
@@ -104,6 +105,19 @@ class _FlowutilsScale:
             )
         return result
 
+    def _interpolated(self, function: Callable[..., NDArray], linear: NDArray) -> NDArray:
+        """Read a table, as the function itself solves an equation for each value."""
+        cofactor, end, table, slopes = _table(self, function)
+        position = np.arcsinh(linear / cofactor)
+        position *= TABLE_STEPS / end
+        position += TABLE_STEPS
+        is_beyond = ~((position >= 0) & (position < 2 * TABLE_STEPS))
+        position[is_beyond] = 0
+        steps = position.astype(np.intp)
+        scaled = table[steps] + (position - steps) * slopes[steps]
+        scaled[is_beyond] = self._apply(function, linear[is_beyond])
+        return scaled
+
 
 @dataclass(frozen=True)
 class LogicleScale(_FlowutilsScale):
@@ -113,7 +127,7 @@ class LogicleScale(_FlowutilsScale):
     def scaled(self, linear: NDArray) -> NDArray:
         from flowutils.transforms import logicle
 
-        return self._apply(logicle, linear)
+        return self._interpolated(logicle, linear)
 
     def linear(self, scaled: NDArray) -> NDArray:
         from flowutils.transforms import logicle_inverse
@@ -129,7 +143,7 @@ class HyperlogScale(_FlowutilsScale):
     def scaled(self, linear: NDArray) -> NDArray:
         from flowutils.transforms import hyperlog
 
-        return self._apply(hyperlog, linear)
+        return self._interpolated(hyperlog, linear)
 
     def linear(self, scaled: NDArray) -> NDArray:
         from flowutils.transforms import hyperlog_inverse
@@ -183,6 +197,20 @@ def _check(scale: FixedScale, name: str, is_valid: bool) -> None:
     if not is_valid or not all(map(math.isfinite, parameters)):
         numbers = ", ".join(f"{parameter:g}" for parameter in parameters)
         raise InputError(f"no {name} scale has the parameters {numbers}")
+
+
+@lru_cache(maxsize=64)
+def _table(
+    scale: _FlowutilsScale, function: Callable[..., NDArray]
+) -> tuple[float, float, NDArray, NDArray]:
+    """Compute a scale at even steps of arcsinh(value / cofactor), on which it is nearly straight.
+
+    Returns the cofactor, the arcsinh at the table's end, the table, and its slopes.
+    """
+    cofactor = scale.top / 10 ** (scale.decades - scale.width)
+    end = math.asinh(4 * scale.top / cofactor)
+    table = scale._apply(function, cofactor * np.sinh(np.linspace(-end, end, 2 * TABLE_STEPS + 1)))
+    return cofactor, end, table, np.diff(table)
 
 
 @lru_cache(maxsize=64)

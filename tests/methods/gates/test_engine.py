@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from flowutils.transforms import hyperlog, logicle
 from matplotlib.path import Path as Outline
 
 from cytoarchive import InputError
@@ -69,6 +70,14 @@ def test_shapes_on_every_scale(scale):
     assert (inside(ellipse) == (np.hypot((x - 0.5) / 0.2, (y - 0.4) / 0.3) <= 1)).all()
     gate = ShapeGate("a", "A", ellipse, parent="b", outside=True, stated_count=3)
     assert gate_from_json(json.loads(json.dumps(to_json(gate)))) == gate
+
+
+@pytest.mark.parametrize("width", [0.01, 0.5, 1, 2.2])
+def test_tables_against_flowutils(width):
+    values = np.r_[TRUE[0], -TRUE[1], TRUE[0] / 1000, 0, 1e9, -1e9]
+    for scale, exact in ((scales.LogicleScale, logicle), (scales.HyperlogScale, hyperlog)):
+        expected = exact(values, None, t=262144, m=4.5, w=width, a=0)
+        np.testing.assert_allclose(scale(262144, 4.5, width).scaled(values), expected, atol=1e-7)
 
 
 def test_the_common_scale_is_that_of_the_plots():
