@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from cytoarchive.errors import InputError, listed, printable
-from cytoarchive.formats.gate_files import describe_gate_file
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.ingest.discover import InputFile
@@ -187,6 +186,8 @@ class _Adder:
             if read.refusal:
                 self._outcomes.append(Outcome(source, "refused", None, read.refusal))
             elif not (sheet and read.file.path.resolve() == sheet.path.resolve()):
+                from cytoarchive.formats.gate_files import describe_gate_file
+
                 cause = "it holds no events"
                 if kind := describe_gate_file(read.file.path):
                     cause = f"it is {kind}; add its samples, then import it with `gate import`"
