@@ -191,7 +191,9 @@ class RowMatcher:
                     f"events or the new ones; {OTHER_EVENTS}"
                 )
                 return RowMatch(row, file=file, refusal=refusal)
-            if not (file and is_contested and (is_overwritten or earlier.is_same_sheet)):
+            # It is that row, edited, if there is no new file that it alone could be about.
+            lacks_own_file = is_contested if file else not self._options.unattended
+            if not (lacks_own_file and (is_overwritten or earlier.is_same_sheet)):
                 return None
         keys = () if is_gone else earlier.keys
         return RowMatch(row, keys, file, is_known=True, is_removed=is_gone)

@@ -53,6 +53,17 @@ def test_each_days_sheet_may_have_the_same_row(lab, uploader, text):
     assert len(owners(lab)) == 4 and len(set(owners(lab).values())) == 1
 
 
+def test_an_edited_row_without_a_case_stays_with_its_events(lab, uploader):
+    def sheet(diagnosis):
+        return lab.sheet("file,patient_id,diagnosis", f"T.fcs,P1,{diagnosis}")
+
+    uploader.send(lab.tube("T.fcs", n=30), sheet=sheet("AML"))
+    uploader.send(lab.tube("T.fcs", n=40))
+    assert causes(uploader.send(sheet=sheet("APL"))) == ""
+    assert "other events" in causes(uploader.send(lab.tube("T.fcs", n=50), sheet=sheet("APL")))
+    assert owners(lab) == {30: ("P1", "APL"), 40: (None, None)}
+
+
 def test_a_tube_that_changes_its_patient_takes_no_values_along(lab):
     lab.tube("a.fcs", n=30), lab.tube("b.fcs", n=40)
     sheet = lab.sheet(f"{HEADER},name", "a.fcs,C1,P1,AML,Zebedee", "b.fcs,C2,P2,,")

@@ -21,7 +21,7 @@ def study(tmp_path_factory):
     names = ["FSC-A", "SSC-A", "APC-A=CD19", "FITC-A=Kappa", "PE-A=Lambda"]
     lab.archive.add(lab.tube("chains.fcs", values=(10**logs).astype("f4"), names=names))
     rows = ["chains,sim01,P001,", f"sim02,sim02,P001,{MARKUP}"]
-    lab.archive.annotate(lab.sheet("sample_id,case_id,patient_id,comment", *rows))
+    lab.archive.annotate(lab.sheet("sample_id,case_id,patient_id,comment", *rows), reassign=True)
     return lab
 
 
