@@ -20,6 +20,7 @@ from cytoarchive.errors import InputError, listed, one_of, reading, unknown
 from cytoarchive.methods.classif1.classifier import TIED, Classifier, compare_classifiers
 from cytoarchive.methods.classif1.triple_matrix import classify, confusion_matrix
 from cytoarchive.methods.numerics.threads import serial_blas
+from cytoarchive.populations.dependencies import columns_in
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.result_rows import ClassPercentRow
 from cytoarchive.results import DEFAULT_PATIENTS, Training
@@ -58,6 +59,7 @@ def train(
         with store.reading() as db:
             check_classifier(db, name)
             features = _matching_features(db, columns, label)
+            features = _without_narrowing(features, learning_set, columns, warnings)
             spec = ClassifierSpec(learning_set.reference, features, [*percentiles], max_columns)
             given = CaseValues.load(db, cases, spec)
         data = LearningData.prepare(given, label, spec, warnings)
@@ -126,6 +128,18 @@ def _matching_features(db: Db, patterns: Sequence[str], label: str) -> list[str]
             raise unknown("feature", pattern, known)
         chosen |= matching
     return [name for name in known if name in chosen]
+
+
+def _without_narrowing(
+    features: list[str], learning_set: LearningSet, asked_for: Sequence[str], warnings: list[str]
+) -> list[str]:
+    """Leave out the columns that narrow the reference. They would only tell what was narrowed."""
+    if not learning_set.reference_where:
+        return features
+    narrowing = columns_in(learning_set.reference_where) - set(map(str.lower, asked_for))
+    if dropped := [name for name in features if name.lower() in narrowing]:
+        warnings.append(f"columns that narrow the reference were dropped: {listed(dropped)}")
+    return [name for name in features if name not in dropped]
 
 
 def _learn_and_test(

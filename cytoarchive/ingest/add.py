@@ -7,8 +7,8 @@ from cytoarchive.errors import InputError, listed, printable
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.ingest.discover import InputFile
+from cytoarchive.ingest.earlier_rows import OTHER_EVENTS, RowMatch
 from cytoarchive.ingest.linking import RESTORE, RowLinker
-from cytoarchive.ingest.matching import OTHER_EVENTS, RowMatch
 from cytoarchive.ingest.new_samples import NewSamples, SampleNamer
 from cytoarchive.ingest.reading import FileReader, ReadFile
 from cytoarchive.ingest.row_files import RowFile, file_beside, files_beside, match_files

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from cytoarchive.formats.sheet import Sheet
 from cytoarchive.index.batches import follow_batches
+from cytoarchive.ingest.earlier_rows import RowMatch
 from cytoarchive.ingest.linking import RowLinker, SheetPlan
-from cytoarchive.ingest.matching import RowMatch
 from cytoarchive.ingest.row_files import RowFile, files_beside
 from cytoarchive.ingest.rows import SheetOptions, SheetRows
 from cytoarchive.ingest.saving import save

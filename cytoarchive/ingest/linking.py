@@ -1,34 +1,21 @@
-"""Decide which cells of a matched row apply, and refuse a row that would mix up two people."""
+"""Link each matched row to its samples or cases, with the cells that are to be applied."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import PurePosixPath
-from typing import NamedTuple
 
-from cytoarchive.errors import InputError, listed
-from cytoarchive.formats.columns import CLEAR
-from cytoarchive.formats.ids import id_key
+from cytoarchive.errors import InputError
 from cytoarchive.ingest.changed_cells import ChangedCells
-from cytoarchive.ingest.matching import RowMatch, RowMatcher
+from cytoarchive.ingest.checks import Link, RowChecks
+from cytoarchive.ingest.earlier_rows import RowMatch
+from cytoarchive.ingest.matching import RowMatcher
 from cytoarchive.ingest.rows import SheetOptions, SheetRow, SheetRows
 from cytoarchive.results import Outcome
+from cytoarchive.store.erasure import RemovedIds
 from cytoarchive.store.identities import Identities, KnownCase, KnownSample
-from cytoarchive.store.names import normal_path
 from cytoarchive.store.sheet_rows import RecordedRow, ReplacedValues
 from cytoarchive.store.sql import Db
 
 RESTORE = "`--restore-erased` stores the patient again"
-
-
-class Link(NamedTuple):
-    """A row, and one sample or case that it describes."""
-
-    row: SheetRow
-    key: str | None = None
-    case_id: str | None = None  # None: the sample's present case
-    sample_id: str | None = None  # None: the sample's present id
-    left_out: Collection[str] = ()  # the columns whose cells are not applied
 
 
 @dataclass
@@ -53,7 +40,7 @@ class RowLinker:
     ) -> None:
         self.matcher = RowMatcher(db, rows, identities, options)
         self.rows, self._archive, self._options = rows, identities, options
-        self._removed = self.matcher.removed
+        self.removed, self.checks = RemovedIds.load(db), RowChecks(rows, identities, options)
         replaced = ReplacedValues.load(db) if options.only_changes else ReplacedValues({})
         self.cells = ChangedCells(rows, self.matcher.recorded, replaced)
         self._names_files = any(row.file for row in rows.all)
@@ -101,8 +88,8 @@ class RowLinker:
             link = Link(row, sample.key, case_id, sample_id, left_out)
             is_copy = self._options.only_changes and path not in (None, sample.path)
             if is_copy and not match.is_known and not self._options.unattended:
-                self._check_copy(link, sample)
-            self._check_link(link, sample, is_new)
+                self.checks.check_copy(link, sample)
+            self.checks.check_link(link, sample, is_new)
             plan.links.append(link)
         plan.records.append(record)
         return plan
@@ -116,7 +103,7 @@ class RowLinker:
                 if case_id not in self._archive.cases and self.cells.was_seen(record):
                     continue  # The case was merged into another, or removed.
             if (left_out := self._left_out(row, record, [case_id], plan)) is not None:
-                self._check_patient(row, None, case_id)
+                self.checks.check_patient(row, None, case_id)
                 links.append(Link(row, None, case_id, None, left_out))
         plan.links += links
         plan.records += records
@@ -125,13 +112,13 @@ class RowLinker:
         """Return the cases that a row without a sample describes. They need not exist yet."""
         archive = self._archive
         # Where there are samples, an id that is none of them is a mistake, and not a new case.
-        has_samples = archive.samples or self._names_files or self._removed.with_patient
+        has_samples = archive.samples or self._names_files or self.removed.with_patient
         if has_samples and row.sample_id and row.sample_id not in archive.cases:
             raise InputError(f"there is no sample '{row.sample_id}'")
         if case_id := row.case_id or row.sample_id:
             return [case_id]
         patient = row.patient_id or ""
-        cases = self._cases_by_patient.get(patient, [])
+        cases = self.checks.cases_by_patient.get(patient, [])
         is_free = archive.is_named_after_file(patient) and not archive.case(patient).patient_id
         if not cases and patient in archive.cases and not is_free:
             raise InputError(
@@ -170,102 +157,22 @@ class RowLinker:
             )
         return None  # The row's case was merged into the present one.
 
-    def _check_patient(self, row: SheetRow, sample: KnownSample | None, case_id: str) -> None:
-        """Refuse a row that would take a sample or a case from its patient."""
-        if self._options.reassign:
-            return
-        archive, column = self._archive, self.rows.sheet.columns.get("patient_id")
-        of_case = archive.case(case_id).patient_id
-        of_sample = archive.case(sample.case_id).patient_id if sample else None
-        is_cleared = bool(column and column.texts[row.position] == CLEAR)
-        new = None if is_cleared else row.patient_id or of_case or of_sample
-        if of_case and of_case != new:
-            ids = [known.sample_id for known in archive.by_case.get(case_id, ())]
-            moving = f"the case and its samples ({listed(ids)})" if ids else "the case"
-            raise _other_patient(f"case {case_id}", of_case, new, moving)
-        if sample and of_sample and of_sample != new:
-            raise _other_patient(f"sample {sample.sample_id}", of_sample, new, "the sample")
-        if new and not of_case and new not in self._cases_by_patient:
-            self._check_spelling("patient_id", new)
-        if case_id == row.case_id and case_id not in archive.cases:
-            self._check_spelling("case_id", case_id)
-
-    def _check_spelling(self, name: str, id: str) -> None:
-        if (other := self._spellings[name].get(id_key(id), id)) != id:
-            raise InputError(
-                f"its {name} '{id}' looks like the archive's '{other}'; write it the same way if "
-                "it is the same, and otherwise give it an id that cannot be confused"
-            )
-
-    def _check_copy(self, link: Link, sample: KnownSample) -> None:
-        """A copy of an archived file may add what is unknown, but not overturn what is known."""
-        case = self._archive.case(sample.case_id)
-        facts = {
-            "patient_id": (case.patient_id, link.row.patient_id),
-            "case_id": (None if sample.has_default_case else sample.case_id, link.case_id),
-            "sample_id": (None if sample.file_name else sample.sample_id, link.sample_id),
-            "diagnosis": (case.diagnosis, self._diagnosis(link)),
-        }
-        for name, (known, stated) in facts.items():
-            if known and stated and known.casefold() != stated.casefold():
-                raise InputError(
-                    f"it has the same events as sample {sample.sample_id}, whose {name} is "
-                    f"'{known}', not '{stated}'; if that is wrong, change it with `annotate`"
-                )
-
-    def _check_link(self, link: Link, sample: KnownSample, is_new: bool) -> None:
-        """Refuse a link that changes a patient, or that does what only `annotate` may do."""
-        options, case_id = self._options, link.case_id or sample.case_id
-        if options.only_changes and link.sample_id in self._archive.by_id:
-            raise InputError(f"sample_id '{link.sample_id}' belongs to a sample with other events")
-        is_moved = case_id != sample.case_id
-        if is_moved and options.unattended and not sample.has_default_case:
-            raise InputError(
-                f"its sample {sample.sample_id} belongs to case {sample.case_id}, not {case_id}; "
-                "`annotate` can change that"
-            )
-        self._check_patient(link.row, sample, case_id)
-        if is_new or (is_moved and options.unattended):
-            known, stated = self._archive.case(case_id).diagnosis, self._diagnosis(link)
-            if known and stated and known.casefold() != stated.casefold():
-                raise InputError(
-                    f"its case {case_id} has diagnosis '{known}', not '{stated}'; "
-                    "if that is wrong, change it with `annotate` first"
-                )
-        if options.only_changes and (is_new or is_moved):
-            self._check_case_is_stated(link, case_id)
-
-    def _check_case_is_stated(self, link: Link, case_id: str) -> None:
-        """A row must not give a patient to an unlisted tube whose file is named like its case."""
-        archive = self._archive
-        if not archive.is_named_after_file(case_id) or archive.case(case_id).patient_id:
-            return
-        if archive.by_id[case_id].key != link.key and case_id.casefold() not in self._named_stems:
-            raise InputError(
-                f"the archive's case '{case_id}' only has the name of its file, and may be another "
-                f"person's. If it is the same case, add a row for the sample {case_id}; if not, "
-                "first give that sample its own case_id"
-            )
-
-    def _diagnosis(self, link: Link) -> str | None:
-        return None if "diagnosis" in link.left_out else self.rows.diagnosis(link.row)
-
     def stated_case(self, link: Link) -> KnownCase:
-        return KnownCase(link.row.patient_id, self._diagnosis(link))
+        return KnownCase(link.row.patient_id, self.checks.diagnosis(link))
 
     def _is_erased(self, row: SheetRow) -> bool:
         if self._options.restore_erased:
             return False
         if row.patient_id:
-            return self._removed.was_erased("patient", row.patient_id)
-        return row.case_id not in self._archive.cases and self._removed.was_erased(
+            return self.removed.was_erased("patient", row.patient_id)
+        return row.case_id not in self._archive.cases and self.removed.was_erased(
             "case", row.case_id
         )
 
     def _is_left_out(self, match: RowMatch) -> bool:
         """Tell whether a row would bring back what was removed."""
         row = match.row
-        if not self._removed.with_patient:
+        if not self.removed.with_patient:
             return False
         if self._is_erased(row):
             return not match.keys or match.is_known  # A new sample of theirs is refused aloud.
@@ -273,40 +180,10 @@ class RowLinker:
         if match.keys or row.file or case_id in self._archive.cases:
             return False
         if self._options.unattended:
-            return self._removed.was_removed("case", case_id)
+            return self.removed.was_removed("case", case_id)
         return self._is_erased(row._replace(case_id=case_id))
-
-    @cached_property
-    def _named_stems(self) -> set[str]:
-        """The files and samples that the sheet's rows name, as default ids in lower case."""
-        return {
-            PurePosixPath(normal_path(row.file)).stem if row.file else row.name.casefold()
-            for row in map(SheetRow.as_sample_row, self.rows.all)
-        }
-
-    @cached_property
-    def _cases_by_patient(self) -> dict[str, list[str]]:
-        return self._archive.cases_by_patient()
-
-    @cached_property
-    def _spellings(self) -> dict[str, dict[str, str]]:
-        """The archive's stated ids, by the key that their look-alikes share."""
-        archive = self._archive
-        cases = (case for case in archive.cases if not archive.is_named_after_file(case))
-        return {
-            "case_id": {id_key(case): case for case in cases},
-            "patient_id": {id_key(patient): patient for patient in self._cases_by_patient},
-        }
 
 
 def numbered(sample_id: str | None, position: int, count: int) -> str | None:
     """Return the id of one of a file's samples. If it has several, they are numbered."""
     return sample_id and (sample_id if count == 1 else f"{sample_id}-{position + 1}")
-
-
-def _other_patient(what: str, old: str, new: str | None, moving: str) -> InputError:
-    stated = f"'{new}'" if new else "none"
-    return InputError(
-        f"{what} has patient_id '{old}', not {stated}; if that is wrong, `annotate --reassign` "
-        f"moves {moving}"
-    )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cytoarchive.errors import InputError, printable
+from cytoarchive.ingest.earlier_rows import RowMatch
 from cytoarchive.ingest.linking import RowLinker, SheetPlan, numbered
-from cytoarchive.ingest.matching import RowMatch
 from cytoarchive.ingest.reading import FileSample, ReadFile
 from cytoarchive.ingest.rows import SheetRow
 from cytoarchive.results import Outcome, Status

@@ -6,7 +6,8 @@ from typing import Any
 from cytoarchive.errors import InputError, listed, reading
 from cytoarchive.formats.columns import CLEAR, Column
 from cytoarchive.formats.sheet import KNOWN, Sheet
-from cytoarchive.ingest.linking import Link, RowLinker, SheetPlan
+from cytoarchive.ingest.checks import Link
+from cytoarchive.ingest.linking import RowLinker, SheetPlan
 from cytoarchive.ingest.rows import SheetRows
 from cytoarchive.store.metadata import CASES, TUBES, MetadataWriter
 from cytoarchive.store.namespace import check_sheet_columns
@@ -45,8 +46,8 @@ def write_plan(
 ) -> None:
     """Apply the plan's links, and remember its rows."""
     replace_recorded_rows(writer.db, linker.cells.changed_records(plan.records))
-    record_other_events(writer.db, linker.matcher.new_other_events)
-    sheet, links, removed = linker.rows.sheet, plan.links, linker.matcher.removed
+    record_other_events(writer.db, linker.matcher.earlier.new_other_events)
+    sheet, links, removed = linker.rows.sheet, plan.links, linker.removed
     removed.forget(writer.db, (("patient", link.row.patient_id) for link in links))
     removed.forget(writer.db, (("case", link.case_id) for link in links))
     if not links:

@@ -24,6 +24,10 @@ class RecordedRow:
     cells: Cells | None  # None once its samples are removed
 
     @property
+    def ids(self) -> list[str]:
+        return [id for id in (self.sample_id, self.case_id, self.patient_id) if id]
+
+    @property
     def target(self) -> str:
         return " ".join(self.keys) or self.name
 

@@ -207,3 +207,11 @@ def test_folds_are_as_balanced_as_those_of_scikit_learn():
         classes = class_of_patient[patients]
         splits = StratifiedGroupKFold(5).split(classes, classes, patients)
         assert counts(patient_folds(classes, patients)) == counts(test for _, test in splits)
+
+
+def test_a_column_that_narrows_the_reference_is_not_learned(lab):
+    rows = table(0)
+    annotate(lab, rows.assign(age=np.random.default_rng(0).uniform(1, 90, len(rows)).round(1)))
+    narrowed = {"reference_where": "age < 30"}
+    assert "age" not in train(lab, **narrowed).columns
+    assert train(lab, columns=["age"], **narrowed).columns == ["age"]
