@@ -1372,7 +1372,7 @@ def _flat(arguments: Sequence[Any]) -> list[Any]:
     many = list | tuple | set | Iterator
     items = [item for a in arguments for item in (a if isinstance(a, many) else [a])]
     if not items:
-        raise InputError("no file was given")
+        raise InputError("no file was given; name at least one file")
     return items
 
 

@@ -74,13 +74,19 @@ def _client(address: str, shared: Sequence[Path]) -> Iterator[Any]:
     try:
         client = Client(address, timeout=WAIT, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"{address}: no Dask scheduler answers there ({error})") from None
+        raise InputError(
+            f"{address}: no Dask scheduler answers there ({error}); start one, or correct the "
+            "address"
+        ) from None
     with client:
         try:
             client.wait_for_workers(1, timeout=WAIT)
             setups = client.run(_setup, shared)
         except (TimeoutError, ImportError) as error:
-            raise InputError(f"{address}: it has no worker with cytoarchive ({error})") from None
+            raise InputError(
+                f"{address}: it has no worker with cytoarchive ({error}); start a worker on which "
+                "cytoarchive is installed"
+            ) from None
         if different := [worker for worker, setup in setups.items() if setup != _setup(shared)]:
             raise InputError(
                 f"{listed(different, 3)}: a worker needs cytoarchive {version('cytoarchive')}, and "

@@ -15,7 +15,7 @@ from cytoarchive.classify.learning_set import (
     number_classes,
     usable_columns,
 )
-from cytoarchive.errors import InputError
+from cytoarchive.errors import InputError, listed
 from cytoarchive.methods.classif1.classifier import TIED, Classifier, Position
 from cytoarchive.methods.classif1.sieve import sieve
 from cytoarchive.methods.classif1.triple_matrix import PERCENTILES
@@ -71,11 +71,7 @@ class LearningData:
         cls, given: CaseValues, label: str, spec: ClassifierSpec, warnings: list[str]
     ) -> "LearningData":
         names, classes = number_classes(given.cases, label, spec.reference, warnings)
-        if not 2 <= len(names) <= MOST_CLASSES or TIED in names:
-            raise InputError(
-                f"{label} needs 2 to {MOST_CLASSES} classes of {LEAST_CASES} cases or more, "
-                f"and none called {TIED}"
-            )
+        _check_classes(names, label)
         rows = np.flatnonzero(classes >= 0)
         names, measured, classes = drop_unmeasured_classes(
             given.values[rows], classes[rows], names, warnings
@@ -112,3 +108,21 @@ def fit_imported(given: CaseValues, label: str, spec: ClassifierSpec) -> Classif
     assert spec.imported
     _, classes = number_classes(given.cases, label, spec.reference, [])
     return Classifier.from_json(spec.imported).fitted_to(given.values[classes == 0])
+
+
+def _check_classes(names: list[str], label: str) -> None:
+    if len(names) < 2:
+        raise InputError(
+            f"{label} has only one class of {LEAST_CASES} cases or more ({listed(names)}), and a "
+            "classifier needs two; add cases of another class"
+        )
+    if len(names) > MOST_CLASSES:
+        raise InputError(
+            f"{label} has {len(names)} classes, and a classifier can have at most {MOST_CLASSES}; "
+            "select the cases of fewer classes"
+        )
+    if TIED in names:
+        raise InputError(
+            f"{label} has a class called '{TIED}', which is the result for a case that fits no "
+            "single class; rename that class, or leave its cases out"
+        )

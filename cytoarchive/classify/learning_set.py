@@ -53,7 +53,7 @@ class LearningSet:
         if unknown:
             warnings.append(
                 "cases were left out because their state of disease is unknown: "
-                f"{listed(unknown)}; `diagnoses` lists and maps such values"
+                f"{listed(unknown)}; `diagnoses` lists such values, and can give each a state"
             )
         if self.reference_where is not None:
             chosen, reference = _cases_where(store, self.reference_where), self.reference.casefold()
@@ -86,7 +86,8 @@ def number_classes(
         )
     if counts[first] < LEAST_REFERENCE:
         raise InputError(
-            f"too few reference cases: {counts[first]}, where {LEAST_REFERENCE} are needed"
+            f"too few reference cases: {counts[first]}, where {LEAST_REFERENCE} are needed; add "
+            "more cases of that class, or choose another reference"
         )
     if rare := sorted(spellings[name] for name, n in counts.items() if n < LEAST_CASES):
         warnings.append(f"classes of under {LEAST_CASES} cases were left out: {listed(rare)}")
@@ -118,8 +119,9 @@ def drop_unmeasured_classes(
             break
         del measured[fewest]
         warnings.append(
-            f"the class {names[fewest]} was left out, because its cases have only {n_measured:,} "
-            f"of the {n_features:,} features; train a separate classifier for each panel"
+            f"the class {names[fewest]} was left out, because the cases of that class have only "
+            f"{n_measured:,} of the {n_features:,} features; train a separate classifier for each "
+            "panel"
         )
     kept = [0, *measured]
     cases = np.flatnonzero(np.isin(classes, kept))
@@ -139,7 +141,7 @@ def usable_columns(
             usable.append(position)
     if not usable:
         reasons = "".join(f"; {listed(names)} {reason}" for reason, names in dropped.items())
-        raise InputError(f"no feature is usable{reasons}")
+        raise InputError(f"no feature is usable{reasons}; choose other columns")
     for reason, names in dropped.items():
         warnings.append(f"columns that {reason} were dropped: {listed(names)}")
     return usable
@@ -175,7 +177,7 @@ def unclassified_warnings(classifier: Classifier, values: NDArray, cases: list[s
     tied = [case for case, call in calls.items() if call.label and call.reason]
     causes = {
         "lack at least half of the kept features, as cases of another panel do": withheld,
-        "match two classes equally well": tied,
+        ("match two classes equally well"): tied,
     }
     return [
         f"{len(some):,} of {len(cases):,} cases are unclassified because they {cause}: "

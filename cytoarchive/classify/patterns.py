@@ -82,7 +82,7 @@ def export(store: Store, name: str, path: Path) -> None:
         stored, classifier = named_classifier(db, name)
     with reading(path):
         if path.suffix.lower() != ".json":
-            raise InputError("a classifier is written as .json")
+            raise InputError("the name of a classifier's file must end in .json")
         path.write_text(classifier.to_json() + "\n", encoding="utf-8")
     store.record("export classifier", stored.name, str(stored.version))
 

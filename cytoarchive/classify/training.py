@@ -50,8 +50,10 @@ def train(
     progress: Progress,
 ) -> Training:
     """Train on all the cases, and cross-validate by patient. `columns` may hold patterns."""
-    if max_columns < 1 or not all(0 < percentile < 50 for percentile in percentiles):
-        raise InputError("a percentile lies between 0 and 50, and at least one column is kept")
+    if max_columns < 1:
+        raise InputError(f"the number of columns to keep must be at least 1, not {max_columns}")
+    if wrong := [f"{percentile:g}" for percentile in percentiles if not 0 < percentile < 50]:
+        raise InputError(f"a percentile must be above 0 and below 50, not {listed(wrong)}")
     label, warnings = learning_set.label, list[str]()
     with store.writing() as change, serial_blas():
         learning_set = learning_set.with_current_reference(store)
@@ -102,14 +104,22 @@ def import_classifier(
             check_classifier(db, name)
             known = set(map(str.lower, feature_names(db)))
             if missing := [feature for feature in theirs.features if feature.lower() not in known]:
-                raise InputError(f"the archive lacks its columns {listed(missing)}")
+                raise InputError(
+                    "the classifier uses columns that the archive does not have: "
+                    f"{listed(missing)}; add the gates or the sheet that give these columns, then "
+                    "import it again"
+                )
             given = CaseValues.load(db, cases, spec)
             ours = fit_imported(given, label, spec)
         used = given.only([case.label.casefold() == reference.casefold() for case in cases])
         _save(change, StoredClassifier(name, 1, label, ours, spec, used.digest()), used)
     rows = compare_classifiers(theirs, ours)
     if differing := [row["feature"] for row in rows if row["references_differ"]]:
-        return [f"the reference groups differ by more than a gain in {listed(differing)}"]
+        return [
+            f"the classifier's reference group and the archive's differ in {listed(differing)} by "
+            "more than a gain (one factor for all values); check that these columns measure the "
+            "same thing"
+        ]
     return []
 
 

@@ -23,8 +23,8 @@ def index_if_needed(store: Store, populations: Collection[str], progress: Progre
         return
     if not store.is_writable:
         raise StoreError(
-            f"{listed(missing)} has no index yet, and {store.folder} is read-only; "
-            "run `gate index` where it can be written"
+            f"{listed(missing)} has no search index yet, and {store.folder} is read-only; run "
+            "`gate index` where it can be written"
         )
     from cytoarchive.derived.update import run_edit
     from cytoarchive.populations.gates import index

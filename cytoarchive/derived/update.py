@@ -53,7 +53,10 @@ def apply_edit(store: Store, change: Change, edit: Edit, progress: Progress) -> 
         moved = _apply_once(store, change, settling, progress)
         warnings += moved.warnings
         if damaged := [outcome for outcome in moved.outcomes if outcome.status == "refused"]:
-            warnings += [f"its scale is not settled: {outcome.detail}" for outcome in damaged]
+            warnings += [
+                f"a sample could not be moved to its panel's scale: {outcome.detail}"
+                for outcome in damaged
+            ]
             break
     return replace(report, warnings=list(dict.fromkeys(warnings + mixed)))
 

@@ -59,7 +59,9 @@ def parse_delimited(data: bytes, delimiters: str, max_rows: int | None = None) -
     """Split text by whichever of the delimiters gives the most rows of equal length."""
     text, encoding = decode_text(data)
     if "\0" in text:
-        raise InputError("it is not a table of text, a workbook or a .dbf file")
+        raise InputError(
+            "it is not a table of text, a workbook or a .dbf file; save it as CSV or XLSX"
+        )
     delimiter = max(delimiters, key=lambda candidate: _delimiter_score(text, candidate))
     reader = _reader(text, delimiter, strict=max_rows is None)
     rows, n_cells = [], 0
@@ -110,7 +112,9 @@ def _read_dbase(path: Path) -> TextTable:
         if len(records) + len(table.deleted) < table.header.numrecords:
             raise ValueError("it is truncated")
     except (ValueError, struct.error) as error:
-        raise InputError(f"the dBase file cannot be read: {error}") from None
+        raise InputError(
+            f"the dBase file cannot be read: {error}; copy it again, or save it as CSV"
+        ) from None
     notes = []
     memos = [field.name for field in table.fields if field.type in DBASE_MEMO_TYPES]
     if memos and not table.memofilename:

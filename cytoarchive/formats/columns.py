@@ -38,8 +38,10 @@ class Spelling:
     decimal: str | None = None
 
     def __post_init__(self) -> None:
-        if self.date_order not in (None, *dates.ORDERS) or self.decimal not in (None, *NUMBER):
-            raise InputError("the date order is dmy, mdy or ymd, and the decimal mark is . or ,")
+        if self.date_order not in (None, *dates.ORDERS):
+            raise InputError(f"the date order must be dmy, mdy or ymd, not '{self.date_order}'")
+        if self.decimal not in (None, *NUMBER):
+            raise InputError(f"the decimal mark must be '.' or ',', not '{self.decimal}'")
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,10 @@ def _all_dates(texts: list[str], cells: list[str], rows: list[int]) -> Readings:
             found[cell] = _date_readings(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", cell))
     for row, text in zip(rows, texts, strict=True):
         if found.get(text) == {}:
-            raise InputError(f"row {row}: collected '{text}' is not a date such as 2024-01-31")
+            raise InputError(
+                f"row {row}: collected '{text}' is not a date such as 2024-01-31; correct that "
+                "cell, or leave it empty"
+            )
     return found
 
 

@@ -86,6 +86,11 @@ def whole_number(text: str | None) -> int | None:
 
 def check_size(n_events: int, n_channels: int) -> None:
     if n_events > MAX_EVENTS:
-        raise InputError(f"{n_events:,} events are over the limit of {MAX_EVENTS:,}")
+        raise InputError(
+            f"{n_events:,} events are over the limit of {MAX_EVENTS:,}; export fewer events in "
+            "each file"
+        )
     if n_channels > MAX_CHANNELS:
-        raise InputError(f"{n_channels:,} channels are over the limit of {MAX_CHANNELS:,}")
+        raise InputError(
+            f"{n_channels:,} channels are over the limit of {MAX_CHANNELS:,}; export fewer channels"
+        )

@@ -117,10 +117,10 @@ def _shape(gate: Element, axes: "_TubeAxes", prefix: str) -> Shape:
         )
         return Boolean("or" if kind == "OR_Classifier" else "and", operands)
     if region is None:
-        raise InputError(f"a {kind} is not supported")
+        raise InputError(f"a {kind} is not supported; draw the gate as a polygon or a rectangle")
     kind = region.get("type", "")
     if kind not in ("INTERVAL_REGION", "RECTANGLE_REGION", "POLYGON_REGION"):
-        raise InputError(f"a {kind} is not supported")
+        raise InputError(f"a {kind} is not supported; draw the gate as a polygon or a rectangle")
     dimensions, columns = [], []
     for axis in "x" if kind == "INTERVAL_REGION" else "xy":
         dimension, on_scale = axes.dimension(gate, axis, region.get(f"{axis}parm", ""))
@@ -128,7 +128,7 @@ def _shape(gate: Element, axes: "_TubeAxes", prefix: str) -> Shape:
         columns.append([on_scale(attribute(point, axis)) for point in region.iter("point")])
     vertices = tuple(zip(*columns, strict=True))
     if len(vertices) < 2:
-        raise InputError("its region has no points")
+        raise InputError("the gate's region has no points; draw the gate again")
     is_box = len(set(vertices)) == 4 and all(len(set(column)) == 2 for column in columns)
     if kind == "POLYGON_REGION" and not is_box:
         return Polygon(tuple(dimensions), vertices)

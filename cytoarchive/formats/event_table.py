@@ -61,9 +61,14 @@ def from_array(values: Any, channels: Sequence[str] | None = None) -> DataSet:
     try:
         events = np.asarray(values, float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"the events are not all numbers: {error}") from None
+        raise InputError(
+            f"the events are not all numbers ({error}); leave out the columns of text"
+        ) from None
     if events.ndim != 2 or events.shape[1] != len(names) or not names:
-        raise InputError(f"events of shape {events.shape} do not fit {len(names)} channel names")
+        raise InputError(
+            f"events of shape {events.shape} do not fit {len(names)} channel names; give a row for "
+            "each event and a column for each name"
+        )
     return _data_set(names, events)
 
 
@@ -80,7 +85,10 @@ def write_with_sheet(folder: Path, data_set: DataSet, sample_id: str) -> tuple[P
     import pyarrow.parquet as pq
 
     if not as_id(sample_id):
-        raise InputError(f"'{sample_id}' cannot be a sample's id")
+        raise InputError(
+            f"'{sample_id}' cannot be a sample's id; give an id with letters or digits, and not a "
+            "mark for unknown such as NA"
+        )
     file, sheet = folder / "events.parquet", folder / "sheet.csv"
     labels = (data_set.keywords[f"$P{n}S"] for n in range(1, len(data_set.channels) + 1))
     names = [
@@ -135,7 +143,10 @@ def read_event_table(path: Path) -> DataSet:
     try:
         table = _parquet(path) if _is_parquet(path) else read_text(path)
     except (pa.ArrowException, UnicodeError) as error:
-        raise InputError(f"the table cannot be read: {str(error).splitlines()[0]}") from None
+        raise InputError(
+            f"the table cannot be read: {str(error).splitlines()[0]}; save it again as CSV or "
+            "Parquet"
+        ) from None
     names = [name.strip() for name in table.column_names]
     if "sample_id" in names and len(table.column(names.index("sample_id")).unique()) > 1:
         raise InputError("it has several values of sample_id; save each sample in a separate file")
@@ -148,7 +159,10 @@ def read_event_table(path: Path) -> DataSet:
     named = [i for i in named if not names[i].endswith("_decision")]  # Our exports have these.
     kept = [i for i in named if numeric[i] and not _is_label(names[i], table.column(i))]
     if not kept:
-        raise InputError("it has no column of numbers")
+        raise InputError(
+            "it has no column of numbers; a table of events must have a column of numbers for "
+            "each channel"
+        )
     events = np.empty((len(kept), len(table)), np.float32)
     with np.errstate(over="ignore"):
         for row, i in zip(events, kept, strict=True):
@@ -202,5 +216,7 @@ def _parquet(path: Path) -> Any:
 
     with pq.ParquetFile(path) as file:
         if file.metadata.num_rows * file.metadata.num_columns > MAX_VALUES:
-            raise InputError(f"it is over the limit of {MAX_VALUES:,} values for a table")
+            raise InputError(
+                f"it is over the limit of {MAX_VALUES:,} values for a table; save the events as FCS"
+            )
         return file.read()

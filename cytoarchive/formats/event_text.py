@@ -69,7 +69,9 @@ def find_header(path: Path) -> tuple[TextTable, Row]:
     if any(is_id_header(cell) for row in rows[:1] for cell in row.cells):
         raise InputError("it is a case sheet, not events; give it with --cases")
     if len(rows) == 1 and names_channels(rows[0].cells):
-        raise InputError("it has the channels' names, but no events")
+        raise InputError(
+            "it has the channels' names, but no events; export it again with its events"
+        )
     raise InputError("not an FCS file, nor a table of events" if data else "it is empty")
 
 
@@ -87,7 +89,10 @@ def read_text(path: Path) -> Any:
 
     head, header = find_header(path)
     if path.stat().st_size > 8 * MAX_VALUES:
-        raise InputError(f"it is over the limit of {8 * MAX_VALUES:,} bytes for a table of events")
+        raise InputError(
+            f"it is over the limit of {8 * MAX_VALUES:,} bytes for a table of events; save the "
+            "events as FCS"
+        )
     body = [row.cells for row in head.rows if row.number > header.number]
     dotted = [cell for row in body for cell in row if "." in cell]
     if head.delimiter == ";" and dotted and all(map(THOUSANDS.fullmatch, dotted)):
@@ -122,7 +127,10 @@ def _cell_by_cell(path: Path, header: Row) -> Any:
     width = max(i + 1 for i, name in enumerate(header.cells) if name)
     for row in rows:
         if len(row.cells) < width or any(row.cells[width:]):
-            raise InputError(f"row {row.number} has {len(row.cells)} cells, not {width}")
+            raise InputError(
+                f"row {row.number} has {len(row.cells)} cells, not {width}; each row must have one "
+                "cell for each channel"
+            )
     # A name that tells `infer_types` nothing, so that it reads every column by its cells.
     texts = {f"channel {i + 1}": [row.cells[i] for row in rows] for i in range(width)}
     columns = infer_types(texts, [row.number for row in rows], Spelling(), cells.delimiter).values()
@@ -136,5 +144,8 @@ def _cell_by_cell(path: Path, header: Row) -> Any:
                 if not is_numeral and t.casefold() not in MISSING
             )
             row, text = next(odd, (rows[0], column.texts[0]))
-            raise InputError(f"row {row.number}: {name} '{text[:40]}' is not a plain number")
+            raise InputError(
+                f"row {row.number}: {name} '{text[:40]}' is not a plain number; correct that cell, "
+                "or delete the row"
+            )
     return pa.table([pa.array(column.values) for column in columns], names=header.cells[:width])

@@ -88,7 +88,10 @@ def parse_fcs(file: Bytes) -> list[DataSet]:
     text_budget = MAX_TEXT_BYTES * 4  # for all data sets together
     while offset is not None:
         if len(data_sets) == MAX_DATA_SETS or text_budget < 0:
-            raise InputError(f"it has over {MAX_DATA_SETS:,} data sets, or too much TEXT in them")
+            raise InputError(
+                f"it has over {MAX_DATA_SETS:,} data sets, or too much TEXT in them; export each "
+                "data set as a separate file"
+            )
         try:
             data_set, offset = _data_set(file, offset)
         except InputError as error:
@@ -111,12 +114,17 @@ def _data_set(file: Bytes, offset: int) -> tuple[DataSet, int | None]:
         raise InputError("HEADER is cut short: the file is truncated; copy it again")
     version = magic[1].decode()
     if not "1.0" <= version <= "3.2":
-        raise InputError(f"FCS {version} is not a version that can be read (1.0 to 3.2)")
+        raise InputError(
+            f"FCS {version} is not a version that can be read (1.0 to 3.2); export it as FCS 3.1"
+        )
     first, last, *data = (
         whole_number(header[i : i + 8].decode("latin-1")) for i in range(10, 42, 8)
     )
     if not first or not last or last <= first:
-        raise InputError("HEADER does not say where TEXT is")
+        raise InputError(
+            "HEADER does not say where TEXT is; export the file again from the program that wrote "
+            "it"
+        )
     notes: list[str] = []
     keywords = _keywords(read, first, last, len(file) - offset, notes)
     following = _next_offset(file, offset, keywords, notes)
@@ -152,9 +160,14 @@ def _keywords(
 ) -> Keywords:
     """Return the keywords of TEXT, and of the supplemental TEXT if that can be read."""
     if last - first > MAX_TEXT_BYTES:
-        raise InputError(f"TEXT is over the limit of {MAX_TEXT_BYTES:,} bytes")
+        raise InputError(
+            f"TEXT is over the limit of {MAX_TEXT_BYTES:,} bytes; export the file again from the "
+            "program that wrote it"
+        )
     if last > length:
-        raise InputError(f"TEXT ends {last + 1 - length:,} bytes early: the file is truncated")
+        raise InputError(
+            f"TEXT ends {last + 1 - length:,} bytes early: the file is truncated; copy it again"
+        )
     text = read(first, last + 1)
     keywords = parse_text(text)
     start, end = (whole_number(keywords.get(key)) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
@@ -163,7 +176,7 @@ def _keywords(
     is_readable = end <= length and end - start <= MAX_TEXT_BYTES
     more = parse_supplemental_text(read(start, end + 1), text[:1]) if is_readable else None
     if more is None:
-        notes.append("its supplemental TEXT holds no keywords, and was passed over")
+        notes.append("its supplemental TEXT holds no keywords, and was ignored")
     return (more or {}) | keywords
 
 
@@ -177,7 +190,7 @@ def _next_offset(file: Bytes, offset: int, keywords: Keywords, notes: list[str])
             return following
     if offset + step + MAGIC_BYTES > len(file):
         return offset + step
-    notes.append("$NEXTDATA points to no data set")
+    notes.append("$NEXTDATA points to no data set, and was ignored")
     return None
 
 
@@ -192,7 +205,10 @@ def _events(
         data = offsets.read(*delimited_span(offsets))
         values = fcs_data.decode_delimited(data, len(layouts[0].fields))
         if stated not in (None, len(values)):
-            raise InputError(f"$TOT says {stated:,} events, but DATA holds {len(values):,}")
+            raise InputError(
+                f"$TOT says {stated:,} events, but DATA holds {len(values):,}; export the file "
+                "again from the program that wrote it"
+            )
         return len(values), lambda start, stop: values[start:stop], False
     location = choose_start(locate(offsets, layouts, stated), offsets, keywords)
     layout = location.layout

@@ -49,14 +49,20 @@ def layouts(keywords: Keywords, version: str) -> list[Layout]:
         raise InputError("it holds histograms ($MODE is not L), not events; export it in list mode")
     n_channels = whole_number(keywords.get("$PAR"))
     if not n_channels:
-        raise InputError("TEXT gives no number of channels ($PAR)")
+        raise InputError(
+            "TEXT gives no number of channels ($PAR); export the file again from the program that "
+            "wrote it"
+        )
     check_size(0, n_channels)
     kind = keywords.get("$DATATYPE", "")
     if not kind and version == "1.0":
         kind = "A" if keywords.get("$ASC", "F").upper()[:1] not in ("F", "N", "0") else "I"
     fields = tuple(_field(keywords, n, kind) for n in range(1, n_channels + 1))
     if len({(field.kind == "A", field.bits == 0) for field in fields}) > 1:
-        raise InputError("its channels mix kinds of ASCII and binary data")
+        raise InputError(
+            "its channels mix kinds of ASCII and binary data; export the file again from the "
+            "program that wrote it"
+        )
     needs_order = any(field.kind != "A" and field.bits > 8 for field in fields)
     layout = Layout(fields, needs_order and _big_endian(keywords, version))
     if not layout.packed:
@@ -72,14 +78,23 @@ def _field(keywords: Keywords, n: int, default_kind: str) -> Field:
     bits = whole_number(stated)
     if kind in FLOAT_BITS:
         if bits not in (None, FLOAT_BITS[kind]):
-            raise InputError(f"$P{n}B is {bits}, but data type {kind} has {FLOAT_BITS[kind]} bits")
+            raise InputError(
+                f"$P{n}B is {bits}, but data type {kind} has {FLOAT_BITS[kind]} bits; export the "
+                "file again from the program that wrote it"
+            )
         return Field(kind, FLOAT_BITS[kind], 0)
     if kind not in ("I", "A"):
-        raise InputError("its data type ($DATATYPE) is not one of I, F, D and A")
+        raise InputError(
+            f"its data type ($DATATYPE) must be I, F, D or A, not '{kind}'; export the file again "
+            "from the program that wrote it"
+        )
     if kind == "A" and stated == "*":
         return Field(kind, 0, 0)
     if not bits or bits > (MAX_ASCII_WIDTH if kind == "A" else WORD_BITS[-1]):
-        raise InputError(f"channel {n} has no usable width ($P{n}B)")
+        raise InputError(
+            f"channel {n} has no usable width ($P{n}B); export the file again from the program "
+            "that wrote it"
+        )
     if kind == "A":
         return Field(kind, 8 * bits, 0)
     top = number(keywords.get(f"$P{n}R")) or 0
@@ -89,9 +104,15 @@ def _field(keywords: Keywords, n: int, default_kind: str) -> Field:
 def _big_endian(keywords: Keywords, version: str) -> bool:
     order = [c for c in keywords.get("$BYTEORD", "") if c.isdigit()]
     if not order and version != "1.0":
-        raise InputError("TEXT gives no byte order ($BYTEORD)")
+        raise InputError(
+            "TEXT gives no byte order ($BYTEORD); export the file again from the program that "
+            "wrote it"
+        )
     if order not in (sorted(order), sorted(order, reverse=True)):
-        raise InputError("its byte order ($BYTEORD) is neither little- nor big-endian")
+        raise InputError(
+            "its byte order ($BYTEORD) is neither little- nor big-endian; export the file again "
+            "from the program that wrote it"
+        )
     return order != sorted(order)
 
 
@@ -148,7 +169,10 @@ def decode_delimited(data: bytes, n_channels: int) -> NDArray:
     """Decode ASCII data of no fixed width (`$PnB` is `*`)."""
     words = data.replace(b",", b" ").replace(b"\0", b" ").split()
     if len(words) % n_channels:
-        raise InputError(f"DATA holds {len(words):,} values: not whole events of {n_channels}")
+        raise InputError(
+            f"DATA holds {len(words):,} values, which is not a whole number of events with "
+            f"{n_channels} channels each; export the file again from the program that wrote it"
+        )
     return _numbers(np.array(words, object)).reshape(-1, n_channels)
 
 
@@ -156,7 +180,10 @@ def _numbers(texts: NDArray) -> NDArray:
     try:
         return texts.astype(np.float64)
     except ValueError:
-        raise InputError("its ASCII DATA holds something other than numbers") from None
+        raise InputError(
+            "its ASCII DATA holds something other than numbers; export the file again from the "
+            "program that wrote it"
+        ) from None
 
 
 def _dtype(field: Field, layout: Layout) -> np.dtype:

@@ -75,7 +75,10 @@ def locate(
 def delimited_span(offsets: StatedOffsets) -> tuple[int, int]:
     """ASCII of no fixed width has no size to check the offsets against, so they must agree."""
     if len(offsets.starts) != 1 or len(offsets.ends) != 1:
-        raise InputError("HEADER and TEXT do not agree on where its ASCII DATA is")
+        raise InputError(
+            "HEADER and TEXT do not agree on where its ASCII DATA is; export the file again from "
+            "the program that wrote it"
+        )
     start, end = offsets.starts[0], offsets.ends[0]
     _fitting(offsets, [start], end - start)
     return start, start + min(end + 1 - start, offsets.room(start))
@@ -140,7 +143,10 @@ def _count_events(offsets: StatedOffsets, layout: Layout) -> int:
     sizes = (end + 1 - start for start in offsets.starts for end in offsets.ends)
     counts = {size // row for size in sizes if size > 0 and size % row <= 1}
     if len(counts) != 1:
-        raise InputError("TEXT gives no number of events ($TOT), and the offsets do not settle it")
+        raise InputError(
+            "TEXT gives no number of events ($TOT), and the offsets of DATA do not show it; "
+            "export the file again from the program that wrote it"
+        )
     return counts.pop()
 
 

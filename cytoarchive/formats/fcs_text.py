@@ -24,7 +24,7 @@ def parse_text(segment: bytes) -> Keywords:
     empty, so it is an empty value straight after a keyword, and an escape inside a value.
     """
     if len(segment) < 2:
-        raise InputError("TEXT is empty")
+        raise InputError("TEXT is empty; export the file again from the program that wrote it")
     delimiter = segment[:1]
     pieces = re.split(b"(%s+)" % re.escape(delimiter), segment.lstrip(delimiter))
     words, runs = pieces[0::2], [*map(len, pieces[1::2]), 1]

@@ -135,7 +135,7 @@ def _shape(population: Element, axes: "_Axes") -> Shape:
             return _ellipse(gate, names, axes)
         case "CurlyQuad":
             raise InputError("a curly quadrant is not supported; draw it as a polygon")
-    raise InputError(f"a {gate.tag} is not supported")
+    raise InputError(f"a {gate.tag} is not supported; draw the gate as a polygon or a rectangle")
 
 
 def _rectangle(gate: Element, names: list[str], axes: "_Axes") -> Rectangle:
@@ -169,14 +169,16 @@ def _ellipse(gate: Element, names: list[str], axes: "_Axes") -> Ellipsoid:
     """The farthest of the four edge points ends the long axis. The others may be off the edge."""
     foci, edge = (coordinates(gate.findall(f"{tag}/vertex")) for tag in ("foci", "edge"))
     if len(foci) != 2 or len(edge) != 4 or {len(names), *map(len, foci + edge)} != {2}:
-        raise InputError("an ellipse needs two foci and four points on its edge")
+        raise InputError(
+            "an ellipse needs two foci and four points on its edge; draw it again in FlowJo"
+        )
     first, second = np.array(foci) / PLOT_CHANNELS
     center = (first + second) / 2
     major = np.linalg.norm(np.array(edge) / PLOT_CHANNELS - center, axis=1).max()
     to_focus = (second - first) / 2
     minor_square = major**2 - to_focus @ to_focus
     if minor_square <= 0:
-        raise InputError("the ellipse has no area")
+        raise InputError("the ellipse has no area; draw it again in FlowJo")
     covariance = minor_square * np.eye(2) + np.outer(to_focus, to_focus)
     return Ellipsoid(
         dimensions=tuple(map(axes.scaled, names)),
@@ -238,7 +240,10 @@ class _Axes:
     def scale(self, name: str) -> FixedScale:
         transform = self._transform(name)
         if transform is None:
-            raise InputError(f"the workspace does not state the scale of {name}")
+            raise InputError(
+                f"the workspace does not state the scale of {name}; save the workspace again with "
+                "FlowJo 10"
+            )
         value = partial(attribute, transform)
         match transform.tag:
             case "linear":
@@ -272,7 +277,9 @@ class _Axes:
         assert element is not None
         method = element.get("weightOptAlgorithmType", "OLS")
         if is_true(element.get("spectral")) and method != "OLS":
-            raise InputError(f"unmixing by {method} is not supported")
+            raise InputError(
+                f"unmixing by {method} is not supported; unmix by ordinary least squares (OLS)"
+            )
         rows = {
             row.get("parameter", ""): {
                 cell.get("parameter", ""): attribute(cell, "value")

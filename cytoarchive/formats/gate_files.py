@@ -60,5 +60,5 @@ def read_gate_file(path: Path) -> GateFile:
             raise InputError(f"none of its gates can be used; {skipped[0]}")
         if program == "FlowJo" and root.get("version", "20.0") != "20.0":
             raise InputError("it is from an older FlowJo; save it with FlowJo 10")
-        raise InputError("it has no gates")
+        raise InputError("it has no gates; export it again with its gates")
     return GateFile(program, tuple(trees))

@@ -163,12 +163,15 @@ class GateCollector:
     ) -> None:
         """Add a gate, or record it as skipped if `read_shape` raises InputError."""
         if len(self._names) >= MAX_GATES:
-            raise InputError(f"it is over the limit of {MAX_GATES:,} gates for one sample")
+            raise InputError(
+                f"it is over the limit of {MAX_GATES:,} gates for one sample; export only the "
+                "gates that you need"
+            )
         name = name.strip() or "unnamed"
         try:
             if key in self._names:
                 self.gates.pop(key, None)
-                raise InputError("the file defines it twice")
+                raise InputError("the file defines it twice; give each gate a different name or id")
             self.gates[key] = ShapeGate(
                 id=key,
                 name=name,

@@ -24,9 +24,15 @@ def read_xml(path: Path) -> Element:
         nonlocal depth, n_elements
         depth, n_elements = depth + 1, n_elements + 1
         if depth > MAX_DEPTH:
-            raise InputError(f"its XML is nested over the limit of {MAX_DEPTH} levels")
+            raise InputError(
+                f"its XML is nested over the limit of {MAX_DEPTH} levels; export only the gates "
+                "that you need"
+            )
         if n_elements > MAX_ELEMENTS:
-            raise InputError(f"it is over the limit of {MAX_ELEMENTS:,} XML elements")
+            raise InputError(
+                f"it is over the limit of {MAX_ELEMENTS:,} XML elements; export only the gates "
+                "that you need"
+            )
         builder.start(_local(tag), {_local(name): value for name, value in attributes.items()})
 
     def end(tag: str) -> None:
@@ -70,14 +76,14 @@ def root_tag(path: Path) -> str | None:
 def child(element: Element, path: str) -> Element:
     found = element.find(path)
     if found is None:
-        raise InputError(f"<{element.tag}> lacks <{path}>")
+        raise InputError(f"<{element.tag}> lacks <{path}>; export the gates again")
     return found
 
 
 def as_number(text: str | None, what: str) -> float:
     value = number(text)
     if value is None:
-        raise InputError(f"`{what}` is missing or is not a number")
+        raise InputError(f"`{what}` is missing or is not a number; export the gates again")
     return value
 
 

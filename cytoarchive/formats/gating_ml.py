@@ -60,7 +60,10 @@ def read_gating_ml(root: Element) -> list[GateTree]:
 
 def read_scale(element: Element) -> FixedScale:
     if element.tag not in SCALE_ELEMENTS:
-        raise InputError(f"the scale `{element.tag}` is not supported")
+        raise InputError(
+            f"the scale `{element.tag}` is not supported; draw the gate on a linear, log, arcsinh "
+            "or logicle scale"
+        )
     scale, attributes = SCALE_ELEMENTS[element.tag]
     defaults = {"A": 0}
     return scale(
@@ -125,13 +128,17 @@ class _Document:
                 )
             case "BooleanGate":
                 return _boolean(gate)
-        raise InputError(f"a {gate.tag} is not supported")
+        raise InputError(
+            f"a {gate.tag} is not supported; draw the gate as a polygon or a rectangle"
+        )
 
     def _quadrant(self, gate: Element, quadrant: Element) -> Quadrant:
         by_id = {divider.get("id"): divider for divider in gate.findall("divider")}
         positions = quadrant.findall("position")
         if not all(position.get("divider_ref") in by_id for position in positions):
-            raise InputError("one of its dividers is not in the file")
+            raise InputError(
+                "one of the quadrant's dividers is not in the file; export the gates again"
+            )
         dividers = [by_id[position.get("divider_ref")] for position in positions]
         return Quadrant(
             dimensions=tuple(map(self._dimension, dividers)),
@@ -180,12 +187,14 @@ class _Document:
 
     def _transformation(self, reference: str | None) -> Element:
         if reference not in self._transformations:
-            raise InputError(f"its transformation '{reference}' is not in the file")
+            raise InputError(
+                f"its transformation '{reference}' is not in the file; export the gates again"
+            )
         return self._transformations[reference]
 
     def _matrix(self, reference: str) -> SpectrumMatrix:
         if reference not in self._matrix_elements:
-            raise InputError(f"its matrix '{reference}' is not in the file")
+            raise InputError(f"its matrix '{reference}' is not in the file; export the gates again")
         if reference not in self._matrices:
             element = self._matrix_elements[reference]
             dyes, detectors = (
@@ -209,7 +218,7 @@ def _ratio(transformation: Element) -> Ratio:
     ratio = child(transformation, "fratio")
     names = [channel.get("name", "") for channel in ratio.findall("fcs-dimension")]
     if len(names) != 2:
-        raise InputError("a ratio needs two channels")
+        raise InputError("a ratio needs two channels; export the gates again")
     return Ratio(
         numerator=names[0],
         denominator=names[1],
@@ -228,7 +237,7 @@ def _bounded(dimension: Dimension, transformation: Element) -> Dimension:
 def _boolean(gate: Element) -> Boolean:
     operation = next((e for e in gate if e.tag in ("and", "or", "not")), None)
     if operation is None:
-        raise InputError("a Boolean gate needs <and>, <or> or <not>")
+        raise InputError("a Boolean gate needs <and>, <or> or <not>; export the gates again")
     is_not = operation.tag == "not"
     operands = (
         Operand(e.get("ref", ""), complement=is_true(e.get("use-as-complement")) != is_not)

@@ -45,7 +45,7 @@ def read_labels(path: Path, n_events: int) -> list[Imported]:
     table = read_table(path)
     rows = [row for row in table.rows if not row.cells[0].startswith(("#", "sep="))]
     if not rows:
-        raise InputError("it is empty")
+        raise InputError("it is empty; a labels file must have a row for each event")
     header = _find_header(rows)
     body = _event_rows([row for row in rows if row.number > header.number], header, table, n_events)
     names = header.cells
@@ -72,7 +72,10 @@ def read_labels(path: Path, n_events: int) -> list[Imported]:
             in_order = Membership(members.codes[order], members.classes)
             labels.append(Imported(name, in_order, "labels file"))
     if not labels:
-        raise InputError("no column holds 0 and 1, or the names of classes")
+        raise InputError(
+            "no column holds 0 and 1, or the names of classes; add a column with 1 for each event "
+            "in the population, and 0 for the others"
+        )
     return labels
 
 
@@ -147,7 +150,8 @@ def _order_by_event(texts: list[str]) -> NDArray:
     if numbers is None or not _counts_each_once(numbers):
         wrong = next((f" ('{text[:40]}')" for text in texts if _row_numbers([text]) is None), "")
         raise InputError(
-            f"its column `event` does not number each event once, from 0 or from 1{wrong}"
+            f"its column `event` does not number each event once, from 0 or from 1{wrong}; correct "
+            "that column"
         )
     return np.argsort(numbers)
 
@@ -182,7 +186,10 @@ def _membership(name: str, texts: list[str]) -> Membership | None:
     if not spellings or any(map(MEASUREMENT.fullmatch, spellings)):
         return None
     if len(spellings) > MAX_CLASSES:
-        raise InputError(f"column {name} has over {MAX_CLASSES} classes")
+        raise InputError(
+            f"column {name} has over {MAX_CLASSES} classes; merge some classes, or leave the "
+            "column out"
+        )
     classes = None
     blank_code = UNKNOWN
     if set(spellings) <= INSIDE | TICKS:
@@ -193,7 +200,10 @@ def _membership(name: str, texts: list[str]) -> Membership | None:
     else:
         words = [key for key in spellings if not key.lstrip("-").isdecimal()]
         if words and {"0", "1"} <= set(spellings):
-            raise InputError(f"column {name} has 0 and 1, but also '{spellings[words[0]]}'")
+            raise InputError(
+                f"column {name} has 0 and 1, but also '{spellings[words[0]]}'; use either 0 and 1 "
+                "or the names of classes"
+            )
         codes = {key: i for i, key in enumerate(sorted(spellings))}
         classes = tuple(spellings[key] for key in codes)
     by_text = {text: codes.get(key, blank_code) for text, key in keys.items()}

@@ -153,7 +153,10 @@ def _is_another_header(row: Row, table: SheetTable) -> bool:
 
 def _column_names(headers: list[str]) -> list[str]:
     if sum(map(bool, headers)) > MAX_COLUMNS:
-        raise InputError(f"it is over the limit of {MAX_COLUMNS:,} columns")
+        raise InputError(
+            f"it is over the limit of {MAX_COLUMNS:,} columns; delete the columns that you do not "
+            "need"
+        )
     # A sign is part of a name: `Diagnosis+` is not the diagnosis.
     keys = ["" if re.search(r"[-+%]$", header) else fold(header) for header in headers]
     present = {KNOWN[key] for key in keys if key in KNOWN}

@@ -62,7 +62,10 @@ def read_spillover(path: Path) -> Spillover:
             data_set = lmd.samples(parse_fcs(FileBytes(path)))[0]
             channels = channels_of(data_set, data_set.read(0, 0).T)
             if not (found := spillover_in(data_set.keywords, channels)):
-                raise InputError("it holds no spillover matrix")
+                raise InputError(
+                    "it holds no spillover matrix; name an FCS file that has one, or a table of "
+                    "the matrix"
+                )
             pairs = zip(found.names, found.positions(channels), strict=True)
             names = tuple(name if i is None else channels[i].name for name, i in pairs)
             return Spillover(names, found.rows)
@@ -88,7 +91,8 @@ def _matrix_in_table(rows: list[Row]) -> Spillover:
         header = header[: max(size, len(header) - n_after)]
     if not is_square or len(header) not in (size, size + 1):
         raise InputError(
-            "it is not a spillover matrix, which has the channels' names and then a row for each"
+            "it is not a spillover matrix; the first row must have the channels' names, and one "
+            "row for each channel must follow"
         )
     names = [name.lstrip("# ") for name in header[-size:]]
     keys = [fold(name) for name in names]
@@ -109,7 +113,10 @@ def _numbers_the_rows(cells: list[str]) -> bool:
 def _share_at(row: Row, column: int, name: str) -> float:
     cell = row.cells[column] if column < len(row.cells) else ""
     if (share := _share(cell)) is None:
-        raise InputError(f"row {row.number}: {name} '{cell[:40]}' is not a number such as 0.05")
+        raise InputError(
+            f"row {row.number}: {name} '{cell[:40]}' is not a number such as 0.05; correct that "
+            "cell"
+        )
     return share
 
 

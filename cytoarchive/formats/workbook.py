@@ -65,7 +65,9 @@ def read_workbook(data: bytes) -> list[Worksheet]:
 
 def _check_unpacked_size(package: zipfile.ZipFile) -> None:
     if sum(part.file_size for part in package.infolist()) > MAX_BYTES:
-        raise InputError(f"unpacked, it is over the limit of {MAX_BYTES:,} bytes")
+        raise InputError(
+            f"unpacked, it is over the limit of {MAX_BYTES:,} bytes; save the worksheet as CSV"
+        )
     for part in package.infolist():
         if corner := STATED_SIZE.search(package.open(part).read(2000)):
             check_cell_count(_column_number(corner[1].decode()) * int(corner[2]))
@@ -91,7 +93,7 @@ def _read_values(data: bytes, with_merged_cells: bool) -> list[Worksheet]:
             ]
         worksheets.append(worksheet)
     if not worksheets:
-        raise InputError("the workbook has no worksheet")
+        raise InputError("the workbook has no worksheet; check that it is the right file")
     return worksheets
 
 

@@ -28,7 +28,10 @@ def correct_for(
     with store.writing() as change, serial_blas():
         name = name and one_of("column", name, columns(store, "cohort"))
         if name == "diagnosis":
-            raise InputError("correcting for the diagnosis would erase the disease")
+            raise InputError(
+                "correcting for the diagnosis would erase the disease; name a column of batches, "
+                "such as the instrument"
+            )
         with store.reading() as db:
             before = setting(db, "batch_column")
         batches = _batches(store, name, reference) if name else {}
@@ -37,10 +40,15 @@ def correct_for(
             in_reference = " among the reference samples" if reference else ""
             raise InputError(f"{name} has fewer than two values{in_reference}; nothing to correct")
         if name and len(fitted) > max(len(batches) / 2, 2):
-            raise InputError(f"{name} differs for most samples, so it names no batches")
+            raise InputError(
+                f"{name} differs for most samples, so it names no batches; name a column whose "
+                "value many samples share"
+            )
         _save(change, batches, progress, settings=(name or "", without_comments(reference or "")))
     unfitted = sorted({sample.batch for sample in batches.values()} - fitted)
-    warnings = [f"{name} {batch} has no reference sample, and is left" for batch in unfitted]
+    warnings = [
+        f"{name} {batch} has no reference sample, and is left uncorrected" for batch in unfitted
+    ]
     if name and before and before != name:
         warnings.append(f"this replaces the correction for {before}")
     return Report([], warnings)
@@ -64,7 +72,9 @@ def follow_batches(store: Store, change: Change, progress: Progress) -> list[str
 def _batches(store: Store, name: str, reference: str | None) -> SampleBatches:
     batches = current_batches(store, name, reference)
     if len({sample.batch for sample in batches.values()}) > MOST_BATCHES:
-        raise InputError(f"{name} has more than {MOST_BATCHES} values")
+        raise InputError(
+            f"{name} has more than {MOST_BATCHES} values; name a column with fewer batches"
+        )
     return batches
 
 

@@ -87,7 +87,10 @@ class NameSearch:
         if self._options.unattended:
             return InputError(f"waiting for {row.name}")
         if with_add:
-            return InputError(f"there is no file '{row.name}' among those given")
+            return InputError(
+                f"there is no file '{row.name}' among those given; give that file too, or correct "
+                "the row"
+            )
         return InputError(f"'{row.name}' is not in the archive; `add` it first")
 
     def sample(self, keys: Keys) -> KnownSample:

@@ -74,7 +74,10 @@ class RowChecks:
         """Refuse a link that changes a patient, or that does what only `annotate` may do."""
         options, case_id = self._options, link.case_id or sample.case_id
         if options.only_changes and link.sample_id in self._archive.by_id:
-            raise InputError(f"sample_id '{link.sample_id}' belongs to a sample with other events")
+            raise InputError(
+                f"sample_id '{link.sample_id}' belongs to a sample with other events; give this "
+                "sample a different sample_id"
+            )
         is_moved = case_id != sample.case_id
         if is_moved and options.unattended and not sample.has_default_case:
             raise InputError(

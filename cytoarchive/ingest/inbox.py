@@ -52,10 +52,15 @@ class Inbox:
         self, archive: Path, folder: Path, given: GivenOptions, date_order: str | None
     ) -> None:
         if not folder.is_dir():
-            raise InputError(f"{folder}: there is no such folder to watch")
+            raise InputError(
+                f"{folder}: there is no such folder to watch; create it, or name another"
+            )
         first, second = archive.resolve(), folder.resolve()
         if first.is_relative_to(second) or second.is_relative_to(first):
-            raise InputError(f"{folder}: the archive and the watched folder must be apart")
+            raise InputError(
+                f"{folder}: the archive and the watched folder must be apart, with neither inside "
+                "the other"
+            )
         self.folder, self._given, self._date_order = folder.absolute(), given, date_order
         self._store = Store(archive, create=True, actor="watch")
         self._taken = WatchedFiles(self._store)
@@ -80,7 +85,9 @@ class Inbox:
     def look(self) -> list[Path]:
         """Return the files that are new, and have stayed the same for long enough."""
         if not self.folder.is_dir():
-            raise InputError(f"{self.folder}: the watched folder is not there")
+            raise InputError(
+                f"{self.folder}: the watched folder is not there; check that its disk is connected"
+            )
         if (erasures := erasure_count(self._store.catalog)) != self._erasures:
             self._seen = {path: seen for path, seen in self._seen.items() if not seen.refusals}
             self._erasures = erasures

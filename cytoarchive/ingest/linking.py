@@ -114,7 +114,10 @@ class RowLinker:
         # Where there are samples, an id that is none of them is a mistake, and not a new case.
         has_samples = archive.samples or self._names_files or self.removed.with_patient
         if has_samples and row.sample_id and row.sample_id not in archive.cases:
-            raise InputError(f"there is no sample '{row.sample_id}'")
+            raise InputError(
+                f"there is no sample '{row.sample_id}'; correct the sample_id, or `add` the sample "
+                "first"
+            )
         if case_id := row.case_id or row.sample_id:
             return [case_id]
         patient = row.patient_id or ""

@@ -114,7 +114,8 @@ class SampleNamer:
         known, stated = self._archive.case(case_id).patient_id, self._patients.get(case_id)
         if known and stated and known != stated:
             raise InputError(
-                f"its case {case_id} has patient_id '{known}', but the sheet says '{stated}'"
+                f"its case {case_id} has patient_id '{known}', but the sheet says '{stated}'; "
+                "correct the sheet, or change the case with `annotate --reassign`"
             )
 
     def _new_sample(
@@ -125,7 +126,10 @@ class SampleNamer:
         case_id = next(filter(None, (row.case_id for row in rows)), sample.group)
         if sample_id := numbered(stated_id, *place):
             if sample_id in archive.by_id:
-                raise InputError(f"sample_id '{sample_id}' belongs to a sample with other events")
+                raise InputError(
+                    f"sample_id '{sample_id}' belongs to a sample with other events; give this "
+                    "sample a different sample_id"
+                )
             return KnownSample(sample.key, sample_id, case_id or sample_id, None, path)
         stem = numbered(_text(read.file.path.stem), *place) or ""
         is_taken = stem in archive.by_id or stem in self._stated_ids

@@ -85,8 +85,8 @@ def _write_tubes(
     stored = {name.lower() for name in types(writer.db, TUBES.name)}
     if new := sorted(name for name in names if name.lower() not in stored):
         writer.warnings.append(
-            f"{listed(new)}: the tubes of a case differ in this, "
-            "so it goes to `samples`, not `cases`"
+            f"{listed(new)}: the tubes of a case have different values, so the column goes to "
+            "`samples`, not `cases`"
         )
     in_order = [name for name in sheet.columns if name in names]
     writer.update(TUBES, list(tubes), _columns(sheet, in_order, tubes, "one sample"))
@@ -133,7 +133,8 @@ def _one_value_each(sheet: Sheet, name: str, groups: LinkGroups, whom: str) -> C
             if str(values[other]).casefold() != str(values[rows[0]]).casefold():
                 raise InputError(
                     f"rows {sheet.rows[rows[0]]} and {sheet.rows[other]} give {whom.format(group)} "
-                    f"two values of {name}: '{texts[rows[0]]}' and '{texts[other]}'"
+                    f"two values of {name}: '{texts[rows[0]]}' and '{texts[other]}'; correct one "
+                    "of the rows"
                 )
         chosen.values.append(values[rows[0]] if rows else None)
         chosen.texts.append(texts[rows[0]] if rows else "")
@@ -153,7 +154,7 @@ def _one_id_each(sheet: Sheet, links: Sequence[Link], name: str) -> dict[str, st
             if getattr(other, name) != getattr(link, name):
                 numbers = (sheet.rows[one.row.position] for one in (other, link))
                 raise InputError(
-                    f"rows {' and '.join(map(str, numbers))} are the same sample, "
-                    f"but give two values of {name}"
+                    f"rows {' and '.join(map(str, numbers))} are the same sample, but give two "
+                    f"values of {name}; correct one of the rows"
                 )
     return {key: getattr(link, name) for key, link in first.items()}

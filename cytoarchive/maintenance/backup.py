@@ -72,7 +72,9 @@ def _check_folder(store: Store, target: Path) -> None:
     others = {path.name for path in target.glob("[!.]*")} - {"writer.lock", INCOMING, "lost+found"}
     signs_of_a_backup = (target / CATALOG, target / STARTED, Catalog(target).backup_mark)
     if target.is_file() or (others and not any(path.exists() for path in signs_of_a_backup)):
-        raise InputError(f"{target}: it holds something else; name a new folder or a backup")
+        raise InputError(
+            f"{target}: it holds something other than a backup; name a new folder or a backup"
+        )
 
 
 def _check_earlier_catalog(store: Store, copy: Catalog) -> bool:
@@ -118,7 +120,10 @@ def _check_reports(store: Store, target: Path) -> None:
             and copied.stat().st_mtime > original.stat().st_mtime
             and not filecmp.cmp(copied, original, shallow=False)
         ):
-            raise InputError(f"{copied}: it is newer than the archive's; move it away first")
+            raise InputError(
+                f"{copied}: it is newer than the archive's file of that name; move it out of the "
+                "backup first"
+            )
 
 
 def _archive_files(folder: Path) -> set[str]:
@@ -144,7 +149,9 @@ def _copy_files(
         if lasting := snapshots.still_needed(store.catalog, set(faults)):
             causes = listed((f"{name}: {faults[name]}" for name in lasting), 3)
             raise StoreError(f"{store.folder}: {causes}; run `verify`; no backup was made")
-    raise StoreError(f"{store.folder}: it keeps changing, so no backup was made; try again later")
+    raise StoreError(
+        f"{store.folder}: the archive keeps changing, so no backup was made; try again later"
+    )
 
 
 def _write_journal(staging: StagingArea, names: set[str]) -> None:

@@ -44,7 +44,9 @@ def correct(store: Store, change: Change, which: Selection, given: GivenOptions)
     }
     warnings = []
     if imported and given.spillover is not None:
-        warnings.append(f"{listed(sorted(imported))}: gated with the old matrix; import that again")
+        warnings.append(
+            f"{listed(sorted(imported))}: gated with the old matrix; import these populations again"
+        )
     return Edit(options=_new_options(change, states, given.applied_to), warnings=warnings)
 
 
@@ -156,5 +158,6 @@ def _checked_bandwidth(bandwidth: float | str) -> str:
         if bandwidth in (AUTO, "maximal") or LEAST_BANDWIDTH <= float(bandwidth) <= MOST_BANDWIDTH:
             return str(bandwidth)
     raise InputError(
-        f"the bandwidth is auto, maximal, or from {LEAST_BANDWIDTH} to {MOST_BANDWIDTH} SDs"
+        f"the bandwidth must be auto, maximal, or a number from {LEAST_BANDWIDTH} to "
+        f"{MOST_BANDWIDTH} standard deviations, not '{bandwidth}'"
     )

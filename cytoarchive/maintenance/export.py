@@ -91,25 +91,29 @@ class Export:
             raise unknown("format", self.format, FORMATS)
         if self.format == "original" and (self.population or self.scaled):
             raise InputError(
-                "originals are copied byte for byte, and cannot be scaled or cut to a population"
+                "originals are copied byte for byte, and cannot be scaled or cut to a population; "
+                "choose another format"
             )
         if self.folder.resolve().is_relative_to(store.folder):
             raise InputError(f"{self.folder}: it is inside the archive; name a folder outside it")
         if self.folder.is_file() or any(self.folder.glob("*")):
-            raise InputError(f"{self.folder}: it holds something; name a new or empty folder")
+            raise InputError(f"{self.folder}: it is not empty; name a new or empty folder")
 
     def _items(self, db: Db, keys: list[str]) -> tuple[list[ExportItem], list[str]]:
         if not (records := export_records(db, keys)):
-            raise InputError("no sample is selected")
+            raise InputError("no sample is selected; check the ids or the condition")
         warnings, populations = [], {}
         if self.format == "original":
             warnings.append("originals hold every keyword, including any that identify patients")
             if shared_originals(db, keys).keys() & {record.original for record in records}:
-                warnings.append("some also hold samples that were not selected")
+                warnings.append("some of the originals also hold samples that were not selected")
         if self.population:
             populations = population_records(db, keys, self.population)
             if without := [r.sample_id for r in records if r.key not in populations]:
-                warnings.append(f"{listed(without)}: left out, having no {self.population}")
+                warnings.append(
+                    f"{listed(without)}: left out, because the population {self.population} was "
+                    "not measured there"
+                )
             records = [record for record in records if record.key in populations]
         rows = self._sheet_rows(db, [record.sample_id for record in records])
         names = self._file_names(records, [row["sample_id"] for row in rows])

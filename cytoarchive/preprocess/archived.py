@@ -30,7 +30,8 @@ class ArchivedSample:
         raw = scan(open_samples(intact(folder, self.original))[self.position])
         if raw.key != self.key:
             raise StoreError(
-                f"{folder / self.original}: it does not hold the events of {self.sample_id}"
+                f"{folder / self.original}: it does not hold the events of {self.sample_id}; run "
+                "`verify`, and restore the file from a backup"
             )
         return raw
 

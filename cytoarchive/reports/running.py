@@ -163,7 +163,10 @@ def _parameter_values(document: Document, request: ReportRequest) -> dict[str, A
             )
         values["case"] = request.case
     if missing := [name for name, value in values.items() if value is None]:
-        raise InputError(f"the report '{document.title}' needs a value for {listed(missing)}")
+        raise InputError(
+            f"the report '{document.title}' needs a value for {listed(missing)}; give each as "
+            "NAME=VALUE"
+        )
     return values
 
 

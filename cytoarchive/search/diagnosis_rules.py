@@ -42,7 +42,10 @@ class DiagnosisRules:
 
 def set_rules(store: Store, change: Change, rules: DiagnosisRules) -> Edit:
     if rules.only_in and not rules.states:
-        raise InputError(f"no state is given for the column '{rules.only_in}'")
+        raise InputError(
+            f"no state is given for the column '{rules.only_in}'; give a rule for at least one of "
+            "its values"
+        )
     return Edit(write=lambda db: _save_rules(change, db, rules))
 
 
@@ -104,7 +107,7 @@ def _save_synonym(change: Change, db: Db, name: str, meaning: str, typed: list[s
     synonyms, vocabulary = load_synonyms(db), Vocabulary(load_terms(db))
     for text in (name, meaning) if meaning else (name,):
         if vocabulary.kind_of_diagnosis(text) == NO_DIAGNOSIS:
-            raise InputError(f"'{text}' is not a diagnosis")
+            raise InputError(f"'{text}' is not a diagnosis; name a diagnosis, such as B-ALL")
     key, warnings = diagnosis_key(name), []
     if key not in {*synonyms, *map(diagnosis_key, [*typed, *synonyms.values()])}:
         missing = unknown("diagnosis", name, typed)

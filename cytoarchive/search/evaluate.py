@@ -66,7 +66,10 @@ def evaluate(store: Store, label: str, options: SearchOptions, progress: Progres
     warnings += left_out_notes
     if unique_labels := {case.label for case in scored if case.average_precision is None}:
         how_many = counted(len(unique_labels), "label belongs", "labels belong")
-        warnings.append(f"{how_many} to one patient only, and cannot be found")
+        warnings.append(
+            f"{how_many} to one patient only, so no search can find another patient with the same "
+            "label"
+        )
     return _summarise(label, scored, left_out.total(), warnings)
 
 

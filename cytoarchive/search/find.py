@@ -59,7 +59,9 @@ class Phenotype:
 @retry_after_change
 def find(store: Store, phenotype: Phenotype) -> Found:
     if not 0 <= phenotype.min_percent <= 100:
-        raise InputError("the minimum percentage must be from 0 to 100")
+        raise InputError(
+            f"the minimum percentage must be from 0 to 100, not {phenotype.min_percent:g}"
+        )
     samples = load_samples(store)
     markers = sorted({marker for panel in samples.panels for marker in panel.markers})
     channels, populations = samples.cached("names", lambda: _read_names(store))

@@ -43,7 +43,7 @@ class SearchOptions:
 
     def __post_init__(self) -> None:
         if self.k < 1:
-            raise InputError("k must be at least 1")
+            raise InputError(f"k must be at least 1, not {self.k}")
 
 
 @dataclass(frozen=True)
@@ -225,7 +225,7 @@ def _not_indexed(store: Store, id: str, population: str) -> InputError:
         with_events, case_ids = ids_with_events(db), all_case_ids(db)
     if id in with_events:
         events = "events" if population == ALL else f"events in {population}"
-        return InputError(f"{id} is in no index: it is a control, or has too few {events}")
+        return InputError(f"{id} cannot be searched for: it is a control, or has too few {events}")
     if id in case_ids:
-        return InputError(f"case {id} has no events")
+        return InputError(f"case {id} has no events; `add` a file for it first")
     return unknown("sample or case", id, sorted({*with_events, *case_ids}))

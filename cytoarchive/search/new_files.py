@@ -75,7 +75,7 @@ def read_files(
     _check_options(samples, len(sources), options)
     scanned = list(_scan(sources))
     if not scanned:
-        raise InputError(f"{sources[0]}: it holds no events")
+        raise InputError(f"{sources[0]}: it holds no events; give an FCS file or a table of events")
     with store.reading() as db:
         definitions = samples.cached("definitions", lambda: load_definitions(db))
         classifiers = samples.cached("classifiers", lambda: load_classifiers(db))
@@ -155,13 +155,14 @@ def _choose_options(
 
 def _check_markers(samples: IndexedSamples, markers: list[str]) -> None:
     if not samples.panels:
-        raise InputError("the archive has no sample to compare it with")
+        raise InputError("the archive has no sample to compare the file with; `add` samples first")
     if any(is_related_panel(markers, panel.markers) for panel in samples.panels):
         return
     archived = dict.fromkeys(name for panel in samples.panels for name in stains_of(panel.markers))
     raise InputError(
-        f"it has no marker in common with the archive: it has {listed(markers, 12) or 'none'}, "
-        f"and the archive has {listed(archived, 12)}"
+        f"it has no marker in common with the archive: it has {listed(markers, 12) or 'none'}, and "
+        f"the archive has {listed(archived, 12)}; if the names differ only in spelling, `markers` "
+        "can match them"
     )
 
 
@@ -187,7 +188,9 @@ def _sketch(name: str, events: FileEvents, population: str) -> SearchedTube:
     sketch = sample.sketch(events.linear)
     if sketch is None:
         where = "" if population == ALL else f" in {population}"
-        raise InputError(f"it has under {MIN_EVENTS} usable events{where}")
+        raise InputError(
+            f"it has under {MIN_EVENTS} usable events{where}, which is too few to search with"
+        )
     return SearchedTube(
         name=name,
         key=sample.raw.key,

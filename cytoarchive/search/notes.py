@@ -75,8 +75,8 @@ def unknown_state_notes(samples: IndexedSamples, rows: NDArray, which: str) -> l
     verb = "does" if len(problems) == 1 else "do"
     return [
         f"{len(problems):,} {which} {verb} not vote ({listed(problems, 3)}), because the state of "
-        f"disease is unknown ({next(iter(problems.values()))}); `diagnoses` lists and maps such "
-        "values"
+        f"disease is unknown ({next(iter(problems.values()))}); `diagnoses` lists such values, and "
+        "can give each a state"
     ]
 
 

@@ -48,7 +48,7 @@ def neighbors_figure(store: Store, search: Search, population: str) -> Figure:
         for tube in neighbor.tubes
     ]
     if not pairs:
-        raise InputError("there is no neighbour to plot")
+        raise InputError("there is no neighbour to plot, because the search found no sample")
     return overlay_figure(search.matches, pairs)
 
 
@@ -88,7 +88,10 @@ def map_points(
         selected = {sample_id for sample_id, _ in query.selected(store, where)}
         points = [point for point in points if point["sample_id"] in selected]
     if not points:
-        raise InputError("no indexed sample is selected, so there is nothing to map")
+        raise InputError(
+            "none of the selected samples can be shown on the map of similar samples; select "
+            "other samples (controls and samples with too few events are never shown)"
+        )
     by_index: dict[str, list[Point]] = {}
     for point in points:
         by_index.setdefault(point["index_id"], []).append(point)
@@ -107,7 +110,10 @@ def _place(samples: IndexedSamples, tube: SearchedTube) -> Point:
         if panel.scale == tube.scale and is_same_panel(tube.markers, panel.markers):
             break
     else:
-        raise InputError(f"{tube.name}: no archived sample has its panel, so it is on no map")
+        raise InputError(
+            f"{tube.name}: no archived sample has the same panel, so it cannot be placed on a map "
+            "of similar samples"
+        )
     every_row = np.ones(len(samples), bool)
     distances = MarkerDistances(samples, tube, MarkerSet(panel.markers, [panel]), every_row)
     landmarks = panel.signatures[panel.landmark]

@@ -179,7 +179,10 @@ class Catalog:
         try:
             version = _version(self, self.stamp())
         except duckdb.CatalogException:
-            raise StoreError(f"{self.path}: it is not a cytoarchive catalog") from None
+            raise StoreError(
+                f"{self.path}: it is not a cytoarchive catalog; check the archive's folder, or use "
+                "a backup"
+            ) from None
         if version > FORMAT:
             raise StoreError(
                 f"{self.folder}: it has format {version}, and this release reads up to format "

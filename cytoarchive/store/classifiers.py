@@ -65,7 +65,9 @@ def named_classifier(db: Db, name: str) -> tuple[StoredClassifier, Classifier]:
     classifiers = stored_classifiers(db)
     stored = classifiers[one_of("classifier", name, classifiers)]
     if stored.model is None:
-        raise InputError(f"the classifier {stored.name} is withdrawn: {stored.withdrawn}")
+        raise InputError(
+            f"the classifier {stored.name} is withdrawn: {stored.withdrawn}; train it again"
+        )
     return stored, stored.model
 
 

@@ -25,7 +25,10 @@ def parquet_schema(types: Mapping[str, str]) -> str:
     """The `schema` argument of `read_parquet`, which gives NULL for a column that a file lacks."""
     names = {field_id(name): name for name in types}
     if lost := set(types) - set(names.values()):
-        raise StoreError(f"the column '{lost.pop()}' has another's Parquet field id; rename it")
+        raise StoreError(
+            f"the column '{lost.pop()}' would get the same Parquet field id as another column; "
+            "rename it"
+        )
     entries = (
         f"{id}: {{name: {literal(name)}, type: '{types[name]}', default_value: NULL}}"
         for id, name in names.items()

@@ -27,7 +27,9 @@ def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
     in_use = {name.lower() for name in existing - from_sheets}
     for name in names:
         if name.lower() in in_use:
-            raise InputError(f"the archive has its own column '{name.lower()}'; rename '{name}'")
+            raise InputError(
+                f"the archive already has a built-in column '{name.lower()}'; rename '{name}'"
+            )
 
 
 def check_populations(db: Db, gates: Mapping[str, GateKind], name: str, kind: GateKind) -> None:
@@ -61,10 +63,10 @@ def _can_replace(new: GateKind, old: GateKind) -> bool:
 
 def check_classifier(db: Db, name: str) -> None:
     """Refuse a new classifier whose columns in `cohort` would have the names of others."""
-    if not name.strip() or len(name) > LONGEST or name.lower().endswith(("_pct", "_warning")):
-        raise InputError(
-            f"a name needs 1 to {LONGEST} characters, and cannot end in _pct or _warning"
-        )
+    if not name.strip() or len(name) > LONGEST:
+        raise InputError(f"a classifier's name needs 1 to {LONGEST} characters")
+    if name.lower().endswith(("_pct", "_warning")):
+        raise InputError(f"a classifier's name cannot end in _pct or _warning; rename '{name}'")
     in_use = {used.lower() for table in ("cohort", "case_cohort") for used in types(db, table)}
     if name.lower() in column(db, "SELECT lower(name) FROM stored.classifiers"):
         return

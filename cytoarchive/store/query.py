@@ -105,9 +105,9 @@ def selected(store: Store, where: str) -> list[tuple[str | None, str]]:
 def check(db: Db, query: str) -> None:
     """Refuse all but one statement that only reads, since COPY could overwrite an events file."""
     if len(query) > MAX_QUERY:
-        raise QueryError(f"the query is over the limit of {MAX_QUERY:,} characters")
+        raise QueryError(f"the query is over the limit of {MAX_QUERY:,} characters; shorten it")
     if len(db.extract_statements(query)) != 1:  # It also raises the parser's own message.
-        raise QueryError("give one SQL statement")
+        raise QueryError("give exactly one SQL statement")
     syntax = parse(query)
     if syntax.reads_only is None:
         text = " ".join(token.text for token in tokens(query))
@@ -116,7 +116,10 @@ def check(db: Db, query: str) -> None:
         forbidden = any(re.fullmatch(FORBIDDEN, name) for name in syntax.functions)
         reads_only = syntax.reads_only
     if forbidden:
-        raise QueryError("SQL cannot run other SQL from a string, write logs, or extend DuckDB")
+        raise QueryError(
+            "SQL cannot run other SQL from a string, write logs, or extend DuckDB; use a plain "
+            "SELECT"
+        )
     if not reads_only:
         raise QueryError("SQL can only read the archive; use `annotate` to change it")
 

@@ -19,7 +19,10 @@ def rename_samples(writer: MetadataWriter, ids: Mapping[str, str]) -> dict[str, 
         return {}
     twice = column(db, "SELECT sample_id FROM stored.samples GROUP BY ALL HAVING count(*) > 1")
     if twice:
-        raise InputError(f"sample_id {listed(twice)} belongs to another sample")
+        raise InputError(
+            f"sample_id {listed(twice)} belongs to another sample; choose a sample_id that is not "
+            "in use"
+        )
     db.execute(f"UPDATE stored.samples SET file_name = NULL WHERE key IN {sql_list(before)}")
     for key, old in before.items():
         writer.change.log("set", key=key, field="sample_id", old=old["sample_id"], new=ids[key])
@@ -137,8 +140,8 @@ def _keep_patients(writer: MetadataWriter, patients: dict[str, str], stated: Sta
     if values := list(patients.values()):
         writer.update(CASES, list(patients), {"patient_id": Column("VARCHAR", values, values)})
         writer.warnings.append(
-            f"{listed(sorted(patients))}: a tube from another case brought its patient, "
-            "but no other value"
+            f"{listed(sorted(patients))}: the patient_id came with a tube from another case; that "
+            "case's other values were not copied"
         )
 
 

@@ -53,12 +53,16 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
                 yield db
         except duckdb.PermissionException:
             raise QueryError(
-                "SQL cannot read or write files outside the archive's tables"
+                "SQL cannot read or write files; query only the archive's tables, and use `add` "
+                "or `annotate` to bring in a file"
             ) from None
         except (duckdb.Error, OSError) as error:
             cause = str(error).split("\n\nLINE")[0].strip()
             if limits and isinstance(error, duckdb.OutOfMemoryException):
-                cause = f"the query needs more than the limit of {limits.megabytes:,} MB"
+                cause = (
+                    f"the query needs more than the limit of {limits.megabytes:,} MB; select fewer "
+                    "rows or columns"
+                )
             raise QueryError(cause) from None
 
 
@@ -123,7 +127,10 @@ def _interrupted_after(db: Db, seconds: float | None) -> Iterator[None]:
         yield
     except (duckdb.Error, OSError):
         if late.is_set():
-            raise QueryError(f"the query took more than the limit of {seconds:g} s") from None
+            raise QueryError(
+                f"the query took more than the limit of {seconds:g} s; select fewer samples or "
+                "events"
+            ) from None
         raise
     finally:
         finished.set()

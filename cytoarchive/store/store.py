@@ -125,7 +125,10 @@ class Store:
         from cytoarchive.store.change import Change
 
         if not self.is_writable:
-            raise StoreError(f"{self.folder}: it is read-only, so it cannot be changed")
+            raise StoreError(
+                f"{self.folder}: it is read-only, so it cannot be changed; work on a copy that can "
+                "be written"
+            )
         with writer(self.folder):
             change = Change(self.catalog, self.actor)
             change.settle()
@@ -141,7 +144,10 @@ class Store:
 
         others = {path.name for path in self.folder.glob("[!.]*")} - UNFINISHED
         if self.folder.is_file() or (others and not self.catalog.path.is_file()):
-            raise StoreError(f"{self.folder}: it holds something else; name a new or empty folder")
+            raise StoreError(
+                f"{self.folder}: it holds something other than an archive; name a new or empty "
+                "folder"
+            )
         with writer(self.folder), closing(memory()) as db:
             if self.catalog.path.is_file():
                 return

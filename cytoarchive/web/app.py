@@ -87,8 +87,14 @@ def serve(
     ready: Callable[[Addresses], None],
 ) -> None:
     """Serve an archive until the process is interrupted. `Archive.serve` describes the options."""
-    if min(max_upload, max_seconds, max_memory, max_rows) < 1:
-        raise InputError("max_upload, max_seconds, max_memory and max_rows must be at least 1")
+    for option, limit in (
+        ("max_upload", max_upload),
+        ("max_seconds", max_seconds),
+        ("max_memory", max_memory),
+        ("max_rows", max_rows),
+    ):
+        if limit < 1:
+            raise InputError(f"{option} must be at least 1, not {limit}")
     settings = ServiceSettings(
         users=read_users(Path(tokens)) if tokens else new_users(),
         limits=Limits(max_seconds, max_memory, max_rows),

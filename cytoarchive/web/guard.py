@@ -102,7 +102,11 @@ class Guard:
             return _refusal(401, "send a valid token as `Authorization: Bearer TOKEN`", challenge)
         only_reads = request.method in ("GET", "HEAD") or path in READ_ONLY_POSTS
         if not only_reads and not user.may_write:
-            return _refusal(403, "this token can only read")
+            return _refusal(
+                403,
+                "this token can only read; to change the archive, use a token that is listed "
+                "under [write]",
+            )
         size = request.headers.get("content-length", "")
         if size.isdecimal() and int(size) > max_bytes:
             return _refusal(413, _too_large(max_bytes))
@@ -153,4 +157,7 @@ def _refusal(status: int, cause: str, headers: dict[str, str] | None = None) -> 
 
 
 def _too_large(max_bytes: int) -> str:
-    return f"the request is over the limit of {max_bytes / 1e6:,g} MB"
+    return (
+        f"the request is over the limit of {max_bytes / 1000000.0:,g} MB; send fewer files at a "
+        "time"
+    )

@@ -69,9 +69,12 @@ async def add(
 ) -> Response:
     """Add files of events, with a case sheet or without; a sheet alone annotates."""
     if files and (reassign or not only_changes):
-        raise InputError("reassign and only_changes are for a sheet that is sent without files")
+        raise InputError(
+            "reassign and only_changes are for a sheet that is sent without files; leave them "
+            "out, or send the sheet alone"
+        )
     if not files and not cases:
-        raise InputError("no file was given")
+        raise InputError("no file was given; send files of events, a case sheet, or both")
     with ExitStack() as on_failure:
         uploads = on_failure.enter_context(closing(Uploads(caller.service.folder)))
         paths = [await run_in_threadpool(uploads.save, file) for file in files]

@@ -108,7 +108,7 @@ def test_another_laboratory_needs_only_reference_cases(lab):
         0.1, rel=0.1
     )
     annotate(lab, rows[["case_id", "m0"]].assign(m0=rows.m0**5), other)
-    assert "differ by more than a gain in m0" in other.classif1.import_(file)[0]
+    assert "differ in m0 by more than a gain" in other.classif1.import_(file)[0]
 
 
 def test_events_and_lookup(lab):
@@ -145,7 +145,10 @@ def test_cases_of_another_panel_get_no_call_and_are_explained(lab):
     trained = train(lab)
     assert trained.balanced_accuracy > 0.9
     warnings = "\n".join(trained.warnings)
-    assert "B-ALL was left out, because its cases have only 1 of the 8 features" in warnings
+    assert (
+        "B-ALL was left out, because the cases of that class have only 1 of the 8 features"
+        in warnings
+    )
     assert "3 of 123 cases are unclassified because they lack at least half" in warnings
     assert lab.rows("SELECT DISTINCT aml FROM cohort WHERE case_id LIKE 'Zeb1-%'") == [(None,)]
 
@@ -171,10 +174,10 @@ def test_refusals(lab):
         (lambda: train(lab, reference_where="row < 9"), "too few reference cases: 6"),
         (lambda: train(lab, columns=["x*"]), "no feature 'x"),
         (lambda: train(lab, "M1"), "has a column 'M1' already"),
-        (lambda: lab.archive.annotate(lab.sheet("case_id,AML", "a,1")), "its own column 'aml'"),
+        (lambda: lab.archive.annotate(lab.sheet("case_id,AML", "a,1")), "built-in column 'aml'"),
         (
             lambda: import_(lab.file("b.json", file.read_text().replace("m0", "m99"))),
-            "lacks its columns m99",
+            "does not have: m99",
         ),
         (
             lambda: import_(lab.file("b.json", file.read_text().replace('"+"', '"x"'))),

@@ -285,7 +285,7 @@ def test_a_read_only_archive_is_exported_and_backed_up_unchanged(gated, monkeypa
     assert len(gated.archive.export(gated.root / "out").outcomes) == 4
     gated.archive.gates.export("svm", gated.root / "svm.json")
     gated.archive.backup(gated.root / "copy")
-    with pytest.raises(StoreError, match="svm has no index yet, and .* is read-only"):
+    with pytest.raises(StoreError, match="svm has no search index yet, and .* is read-only"):
         gated.archive.similar("a", population="svm")
     assert gated.contents() == before
     assert Archive(gated.root / "copy").verify().faults == []

@@ -53,7 +53,7 @@ def test_regrouping_carries_the_values(tubes):
 
 def test_a_column_that_differs_between_tubes_describes_the_samples(tubes):
     report = annotate(tubes, "file,sample_id,case_id,tube", "a.fcs,F1-B,F1,B", "b.fcs,F1-T,F1,T")
-    assert "tube: the tubes of a case differ" in report.warnings[0]
+    assert "tube: the tubes of a case have different values" in report.warnings[0]
     assert tubes.rows("SELECT sample_id, tube FROM cohort WHERE case_id = 'F1' ORDER BY 1") == [
         ("F1-B", "B"),
         ("F1-T", "T"),
@@ -67,8 +67,8 @@ def test_a_column_that_differs_between_tubes_describes_the_samples(tubes):
         (["sample_id,case_id", "a,F1", "c,F1"], "would join tubes that differ in diagnosis"),
         (["case_id,diagnosis", "a,x", "a,y"], "rows 2 and 3 give case a two values of diagnosis"),
         (["file,sample_id", "a.fcs,b"], "belongs to another sample"),
-        (["case_id,N_Events", "a,1"], "its own column 'n_events'"),
-        (["case_id,dead_pct", "a,1"], "its own column 'dead_pct'"),
+        (["case_id,N_Events", "a,1"], "built-in column 'n_events'"),
+        (["case_id,dead_pct", "a,1"], "built-in column 'dead_pct'"),
         (["sample_id,age", "a,3", "typo,1"], "row 3: there is no sample 'typo'"),
     ],
 )

@@ -87,7 +87,7 @@ def test_originals_leave_byte_for_byte_and_ids_are_not_paths(clinic):
     path = clinic.root / exported(clinic, format="original")["../../x"]
     assert path.parent == clinic.root / "out"
     assert path.read_bytes() == (clinic.drive / "other-1.fcs").read_bytes()
-    with pytest.raises(InputError, match="holds something"):
+    with pytest.raises(InputError, match="is not empty"):
         exported(clinic)
 
 

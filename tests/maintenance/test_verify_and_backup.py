@@ -107,7 +107,7 @@ def test_a_backup_destroys_nothing(small):
     small.archive.add(small.tube("d.fcs"))
     with pytest.raises(InputError, match="changes that the archive lacks"):
         copy.backup(small.archive.path)
-    with pytest.raises(InputError, match="holds something else"):
+    with pytest.raises(InputError, match="holds something other than"):
         small.archive.backup(small.drive)
     flip(small.archive, "originals")
     with pytest.raises(StoreError, match="no backup was made"):

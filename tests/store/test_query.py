@@ -144,7 +144,7 @@ def test_a_newer_format_is_refused_by_name(lab):
 
 
 def test_a_folder_of_other_things_is_left_alone(lab):
-    with pytest.raises(StoreError, match="holds something else"):
+    with pytest.raises(StoreError, match="holds something other than"):
         Archive(lab.drive).add(lab.tube("a.fcs"))
     assert [path.name for path in lab.drive.iterdir()] == ["a.fcs"]
 

@@ -72,7 +72,10 @@ class Classifier:
         """Return a copy with the thresholds of `reference`, which is cases by features."""
         counts = np.isfinite(reference).sum(axis=0).tolist()
         if few := [name for name, n in zip(self.features, counts, strict=True) if n < least]:
-            raise InputError(f"under {least} reference cases have a value of {listed(few)}")
+            raise InputError(
+                f"under {least} reference cases have a value of {listed(few)}; add reference cases "
+                "in which that is measured"
+            )
         positions = []
         for position, n, values in zip(self.positions, counts, reference.T, strict=True):
             mean = float(np.nanmean(np.abs(values))) or 1
@@ -124,17 +127,24 @@ class Classifier:
         with saved_fields(text, FORMAT, "a classifier that `classif1 export` wrote") as fields:
             classes = tuple(map(str, fields["classes"]))
             positions = tuple(_read_position(saved, classes) for saved in fields["positions"])
-            if len(set(classes)) < max(2, len(classes)) or not positions:
-                raise ValueError("it needs two distinct classes and a column")
+            if not positions:
+                raise ValueError("a classifier must have at least one column")
+            if len(set(classes)) < max(2, len(classes)):
+                raise ValueError(
+                    "a classifier must have two or more classes, all with different names"
+                )
             if len({position.feature.lower() for position in positions}) < len(positions):
-                raise ValueError("it has a column twice")
+                raise ValueError("the classifier has the same column twice")
             return cls(classes, positions)
 
 
 def _read_position(fields: dict[str, Any], classes: Sequence[str]) -> Position:
     name, symbols = str(fields["feature"]), list(fields["mask"])
     if len(symbols) != len(classes) or not set(symbols) <= SIGNS.keys() or symbols[:1] != ["0"]:
-        raise ValueError(f"{name} needs a 0 for the reference, then -, 0 or + for each class")
+        raise ValueError(
+            f"the mask of {name} must have a 0 for the reference, then -, 0 or + for each other "
+            "class"
+        )
     position = Position(
         feature=name,
         percentile=float(fields["percentile"]),

@@ -82,9 +82,12 @@ class Classif1(ClassifierMixin, BaseEstimator):
         check_classification_targets(labels)
         self.classes_, classes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
-            raise ValueError("y holds one class only")
+            raise ValueError("y holds one class only; CLASSIF1 needs cases of at least two classes")
         if self.reference is not None and self.reference not in self.classes_.tolist():
-            raise ValueError(f"the reference {self.reference!r} is not one of {self.classes_}")
+            raise ValueError(
+                f"the reference must be one of the classes in y, {self.classes_}, not "
+                f"{self.reference!r}"
+            )
         largest = self.classes_[np.bincount(classes).argmax()]
         self.reference_ = largest if self.reference is None else self.reference
         order = np.argsort(self.classes_ != self.reference_, kind="stable")  # the reference first

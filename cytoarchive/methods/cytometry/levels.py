@@ -61,7 +61,8 @@ class Levels:
             return (positive if level in ("+", "bright") else ("<", self.positive_from),)
         if level == "dim" and self.dim_to <= self.positive_from:
             raise InputError(
-                f"{marker} has no dim range with these thresholds; set {marker}dim too"
+                f"{marker} has no dim range, because its threshold for positive is not below the "
+                f"upper limit of dim; set a higher {marker}dim with `thresholds`"
             )
         return {
             "+": (positive,),

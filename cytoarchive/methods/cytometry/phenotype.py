@@ -48,7 +48,7 @@ def parse_phenotype(
 ) -> list[PhenotypeTerm]:
     """Return the terms of a phenotype, all of which an event must meet."""
     if len(text) > LONGEST:
-        raise InputError(f"a phenotype has at most {LONGEST:,} characters")
+        raise InputError(f"a phenotype must have at most {LONGEST:,} characters, not {len(text):,}")
     rest, terms = " ".join(text.translate(TO_ASCII).split()), []
     if re.search(r"\+/-|-/\+|±", rest):
         raise InputError("+/- can mean dim or partial; write dim or low, or leave the marker out")
@@ -103,7 +103,10 @@ def _first_term(
             return PhenotypeTerm(name, "+"), text[len(name) :]
     word = re.split(r"[ ,;/&<>]", text)[0]
     if _find_marker(word, markers) or not re.search(r"\w", word):
-        raise InputError(f"'{text[:40]}' is not a marker with +, -, dim, bright, low or a bound")
+        raise InputError(
+            f"'{text[:40]}' is not a marker with +, -, dim, bright, low or a bound; write it like "
+            "CD19+, CD45dim or CD34>100"
+        )
     ends = [found.start() for found in levels if found.end() == len(word)]
     raise unknown("marker", word[: min(ends, default=len(word))], names.values())
 

@@ -44,11 +44,15 @@ class Polygon:
 
     def __post_init__(self) -> None:
         if not 3 <= len(self.vertices) <= MAX_VERTICES:
-            raise InputError(f"a polygon needs 3 to {MAX_VERTICES:,} vertices")
+            raise InputError(
+                f"a polygon needs 3 to {MAX_VERTICES:,} vertices, not {len(self.vertices):,}"
+            )
         if {len(self.dimensions), *map(len, self.vertices)} != {2}:
             raise InputError("a polygon needs two dimensions, and two coordinates for each vertex")
         if self.resolution is not None and not 1 < self.resolution <= MAX_RESOLUTION:
-            raise InputError(f"a polygon's resolution must be 2 to {MAX_RESOLUTION:,}")
+            raise InputError(
+                f"a polygon's resolution must be 2 to {MAX_RESOLUTION:,}, not {self.resolution:,}"
+            )
         check_finite(*chain(*self.vertices))
 
 
@@ -67,7 +71,7 @@ class Ellipsoid:
             raise InputError("an ellipse needs a mean and covariances for each dimension")
         check_finite(*self.mean, *chain(*self.covariance), self.distance_square)
         if np.linalg.det(self.covariance) == 0:
-            raise InputError("the ellipse has no area")
+            raise InputError("the ellipse has no area; draw it again")
 
 
 @dataclass(frozen=True)
@@ -168,4 +172,7 @@ def in_order(gates: Iterable[ShapeGate]) -> list[ShapeGate]:
     try:
         return [by_id[gate_id] for gate_id in sorter.static_order() if gate_id in by_id]
     except CycleError as error:
-        raise InputError(f"these gates need each other: {listed(error.args[1][1:])}") from None
+        raise InputError(
+            f"these gates need each other: {listed(error.args[1][1:])}; a gate cannot depend on "
+            "itself, so change one of them"
+        ) from None

@@ -6,7 +6,7 @@ parameters T, M, W and A are called `top`, `decades`, `width` and `negative` her
 
 import math
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -193,10 +193,13 @@ def diva_biexponential(below_zero: float) -> LogicleScale:
 
 
 def _check(scale: FixedScale, name: str, is_valid: bool) -> None:
-    parameters = astuple(scale)
-    if not is_valid or not all(map(math.isfinite, parameters)):
-        numbers = ", ".join(f"{parameter:g}" for parameter in parameters)
-        raise InputError(f"no {name} scale has the parameters {numbers}")
+    parameters = asdict(scale)
+    if not is_valid or not all(map(math.isfinite, parameters.values())):
+        given = ", ".join(f"{parameter}={value:g}" for parameter, value in parameters.items())
+        raise InputError(
+            f"the parameters of the {name} scale are not valid ({given}); correct the axis's "
+            "scale where the gate was drawn"
+        )
 
 
 @lru_cache(maxsize=64)

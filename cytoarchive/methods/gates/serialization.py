@@ -70,7 +70,7 @@ def _read(value: Any, expected: Any, field: str) -> Any:
             return value if abs(value) < 1e300 else float("inf")
         elif choice in (str, int, bool, NoneType) and type(value) is choice:
             return value
-    raise InputError(f"`{field}` cannot be {str(value)[:60]}")
+    raise InputError(f"`{field}` cannot be {str(value)[:60]}; give a value of the right type")
 
 
 def _read_object(value: dict[str, Any], cls: Any) -> Any:
@@ -78,5 +78,5 @@ def _read_object(value: dict[str, Any], cls: Any) -> Any:
     if unknown := sorted(value.keys() - types.keys() - {"type"}):
         raise InputError(f"`{name}` has no field {listed(unknown)}; it has {listed(types)}")
     if absent := [f.name for f in fields(cls) if f.default is MISSING and f.name not in value]:
-        raise InputError(f"`{name}` needs {listed(absent)}")
+        raise InputError(f"`{name}` needs {listed(absent)}; add what is missing")
     return cls(**{key: _read(value[key], types[key], key) for key in types if key in value})

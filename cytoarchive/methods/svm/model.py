@@ -38,7 +38,7 @@ class Model:
                 return model
             parent = _read_model(fields["learned_parent"])
             if not model.parent or parent.classes or parent.transform != model.transform:
-                raise ValueError("its learned parent does not fit it")
+                raise ValueError("the model of the parent population does not fit the gate")
             return replace(model, learned_parent=parent)
 
 
@@ -60,7 +60,7 @@ def _read_gate(fields: Any, n_channels: int, n_classes: int) -> EventClassifier:
     )
     scales = gate.unit, gate.reference.variances, gate.reference.weights, gate.machine.gamma
     if any((np.asarray(scale) <= 0).any() for scale in scales):
-        raise ValueError("a scale is not positive")
+        raise ValueError("the gate's units, variances, weights and gamma must be positive")
     return gate
 
 
@@ -88,7 +88,7 @@ def _read_svm(fields: Any, n_channels: int, n_classes: int) -> SupportVectorMach
     pairs = [(boundary.first, boundary.second) for boundary in boundaries]
     # The count is checked first, since a file could name a great many classes.
     if not 0 < len(pairs) == comb(n_classes, 2) or pairs != [*combinations(range(n_classes), 2)]:
-        raise ValueError("it does not have one boundary for each two classes")
+        raise ValueError("the gate must have one boundary for each pair of classes")
     return SupportVectorMachine(float(_array(fields["gamma"])), float(fields["cost"]), boundaries)
 
 
@@ -99,5 +99,7 @@ def _array(values: Any, *shape: int) -> NDArray:
         wanted in (length, -1) for length, wanted in zip(array.shape, shape, strict=True)
     )
     if not fits or not array.size or not np.isfinite(array).all():
-        raise ValueError("its numbers do not fit its channels")
+        raise ValueError(
+            "the gate's arrays must hold finite numbers, and have the sizes that its channels need"
+        )
     return array
