@@ -474,7 +474,7 @@ class Archive(ArchiveAccess):
         return _complete(reindex(self._store(), bandwidth, weighting, self._progress))
 
     def verify(self) -> Verification:
-        """Check each file's hash, the catalog, and a part of each index. Nothing is changed.
+        """Check each file's hash, the catalog, and part of each search index, changing nothing.
 
         Returns
         -------
@@ -972,7 +972,7 @@ class Archive(ArchiveAccess):
         columns: Mapping[str, str] | None = None,
         kinds: Mapping[str, str] | None = None,
     ) -> list[str]:
-        """Map synonyms of diagnoses, and extend the vocabulary. An empty meaning removes a rule.
+        """Set synonyms of diagnoses, and extend the vocabulary. An empty meaning removes a rule.
 
         A classifier whose classes change is trained again.
 
@@ -1014,7 +1014,7 @@ class Archive(ArchiveAccess):
     def map_points(
         self, *, color: str = "diagnosis", population: str = "all", where: str | None = None
     ) -> list[RowList[MapPointRow]]:
-        """Return the places of the samples on the FINE map, without drawing it.
+        """Return the places of the samples on the map of similar samples, without drawing it.
 
         Parameters
         ----------
@@ -1028,12 +1028,12 @@ class Archive(ArchiveAccess):
         Returns
         -------
         list of list of MapPointRow
-            The samples of each index, the largest index first. Each index has a map of its own.
+            The samples of each search index, the largest first. Each has a separate map.
 
         Raises
         ------
         InputError
-            If the column does not exist, or no indexed sample is selected.
+            If the column does not exist, or no selected sample is on a map.
         QueryError
             If `where` is not a valid condition.
         """
@@ -1078,7 +1078,7 @@ class Archive(ArchiveAccess):
         Raises
         ------
         InputError
-            If the column does not exist, no indexed sample is selected, or no archived sample has
+            If the column does not exist, no selected sample is on a map, or no archived sample has
             the panel of a file in `place`.
         QueryError
             If `where` is not a valid condition.

@@ -40,7 +40,7 @@ class CaseValues:
 
     @property
     def patients(self) -> NDArray:
-        """A case without a patient is a patient of its own, and never one of the stated ones."""
+        """Return each case's patient. A case without a patient_id counts as a separate patient."""
         return np.array([case.patient_id or f"{case.case_id} (case)" for case in self.cases], str)
 
     def only(self, kept: Sequence[bool]) -> "CaseValues":

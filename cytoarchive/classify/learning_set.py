@@ -162,7 +162,7 @@ def _reason_to_drop(values: NDArray, classes: NDArray) -> str | None:
 
 
 def _is_code_for_class(values: NDArray, classes: NDArray, n_distinct: int) -> bool:
-    """Return whether a column has a few values that recur, with none of them in two classes."""
+    """Tell whether a column is a code for the class: its few values each occur in one class."""
     if n_distinct > max(MOST_CODES, 2 * (classes.max() + 1)):
         return False
     by_class = [values[classes == number] for number in np.unique(classes)]

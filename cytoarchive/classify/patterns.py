@@ -88,7 +88,10 @@ def export(store: Store, name: str, path: Path) -> None:
 
 
 def compare(store: Store, first: str, second: str) -> Comparison:
-    """Each is a classifier's name or its file. Calls are compared if both are in the archive."""
+    """Compare two classifiers, each given by its name or its file.
+
+    The classes that they give to the cases are compared too, if both are in the archive.
+    """
     with store.reading() as db:
         (first_name, ours), (second_name, theirs) = (_find(db, text) for text in (first, second))
         agreement, n_cases = call_agreement(db, first_name, second_name)

@@ -76,7 +76,10 @@ def record_missing_inputs(db: Db) -> None:
 
 
 def _has_current_thresholds(model: Classifier, given: CaseValues, spec: ClassifierSpec) -> bool:
-    """Earlier formats kept a classifier as it was when its cases were corrected or erased."""
+    """Tell whether the model's thresholds are those that its reference cases give now.
+
+    Older releases kept a classifier as it was when its cases were corrected or erased.
+    """
     is_reference = [case.label.casefold() == spec.reference.casefold() for case in given.cases]
     try:
         current = model.fitted_to(given.only(is_reference).values, least=1)
@@ -92,7 +95,7 @@ def _learned_cases(db: Db, stored: StoredClassifier) -> list[LabelledCase]:
 
 
 def _trained_again(db: Db, stored: StoredClassifier) -> StoredClassifier:
-    """Return the next version, or the same one if what it would learn is the same."""
+    """Return the classifier's next version, or `stored` if its cases have not changed."""
     assert stored.spec
     given = CaseValues.load(db, _learned_cases(db, stored), stored.spec)
     if (inputs := given.digest()) == stored.inputs:

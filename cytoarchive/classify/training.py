@@ -93,7 +93,10 @@ def train(
 def import_classifier(
     store: Store, path: Path, name: str | None, learning_set: LearningSet
 ) -> list[str]:
-    """Only the reference cases are used, so the archive needs no case of the disease."""
+    """Fit another laboratory's classifier to this archive, store it, and return warnings.
+
+    Only the reference cases are used, so the archive needs no case of the disease.
+    """
     theirs, name, label = read_classifier(path), name or path.stem, learning_set.label
     learning_set = replace(learning_set, reference=learning_set.reference or theirs.classes[0])
     with store.writing() as change:
@@ -130,7 +133,10 @@ def drop(store: Store, name: str) -> None:
 
 
 def _matching_features(db: Db, patterns: Sequence[str], label: str) -> list[str]:
-    """A pattern is also tried as a plain name, since names may hold brackets."""
+    """Return the features that match any of the patterns.
+
+    A pattern is also tried as a plain name, since names may hold brackets.
+    """
     known, chosen = [name for name in feature_names(db) if name.lower() != label.lower()], set()
     for pattern in map(str.lower, patterns or ["*"]):
         matching = {n for n in known if n.lower() == pattern or fnmatchcase(n.lower(), pattern)}
@@ -155,7 +161,7 @@ def _without_narrowing(
 def _learn_and_test(
     data: LearningData, spec: ClassifierSpec, learned: NDArray, tested: NDArray
 ) -> tuple[Classifier, NDArray]:
-    """Return the classifier from some cases, and its confusion matrix on others."""
+    """Train a classifier on some cases, and return it with its confusion matrix on other cases."""
     classifier = data.learn(spec, learned)
     called, _ = classify(classifier.signs(data.values_of(classifier)[tested]), classifier.masks)
     numbers = np.r_[np.unique(data.classes[learned]), -1]  # A class may be absent from a fold.

@@ -25,7 +25,7 @@ def demo(
         Path, o.argument("A new or empty folder.  [default: cytoarchive-demo]", "[DIR]")
     ] = Path("cytoarchive-demo"),
 ) -> None:
-    """Simulate a study, archive it, search it and map it."""
+    """Simulate a study, archive it, search it and draw a map of its samples."""
     from cytoarchive.simulation.study import write_study
 
     with reading(folder):

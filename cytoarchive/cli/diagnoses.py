@@ -45,7 +45,7 @@ def diagnoses(
     ] = False,
     format: o.Output = o.Format.table,
 ) -> None:
-    """Show what each diagnosis counts as, or map synonyms and states of disease."""
+    """Show what each diagnosis counts as, or set synonyms and states of disease."""
     archive = o.archive(folder)
     if rules or state or only_in or column or kind:
         warnings = archive.set_synonyms(

@@ -43,7 +43,7 @@ class ArchiveAccess:
         return run_edit(store, lambda change: command(store, change, *arguments), self._progress)
 
     def _indexed(self, population: str) -> Store:
-        """Return the store, after giving the population an index if this is its first search."""
+        """Return the store, after building the population's search index if it has none yet."""
         from cytoarchive.derived.indexing import index_if_needed
 
         store = self._store()

@@ -45,7 +45,7 @@ class BatchEffects(CommandGroup):
         return RowList(effects, BatchEffectRow)
 
     def correct(self, column: str, *, reference: str | None = None) -> Report:
-        """Correct searches and the map for a batch effect. Stored events do not change.
+        """Correct searches and their maps for a batch effect. Stored events do not change.
 
         Samples that are added later are corrected too. This replaces any earlier correction.
 

@@ -49,15 +49,15 @@ def _channel_rows(sample: PreprocessedSample) -> list[Row]:
 
 
 def _scale_row(sample: PreprocessedSample) -> Row:
-    evidence = sample.evidence
+    scale_facts = sample.scale_facts
     return {
         "scale": sample.scale,
         "top": sample.top and float(sample.top),
-        "is_form_stated": evidence.is_form_stated,
-        "shape": evidence.shape,
-        "size": evidence.size,
-        "reach": evidence.reach,
-        "stated_top": evidence.stated_top and float(evidence.stated_top),
+        "is_form_stated": scale_facts.is_form_stated,
+        "shape": scale_facts.shape,
+        "size": scale_facts.size,
+        "reach": scale_facts.reach,
+        "stated_top": scale_facts.stated_top and float(scale_facts.stated_top),
     }
 
 

@@ -13,7 +13,7 @@ INDEX_VIEWS = ("neighbors", "kl_matrix", "embedding", "indexes")
 
 
 def index_if_needed(store: Store, populations: Collection[str], progress: Progress) -> None:
-    """Index those of the names that are populations without an index, and ignore the others."""
+    """Build a search index for each named population that has none. Other names are ignored."""
     wanted = {name.lower() for name in populations} - {"all"}
     if not wanted:
         return

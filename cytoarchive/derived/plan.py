@@ -21,7 +21,10 @@ class Plan:
 
     @classmethod
     def load(cls, db: Db, before: Definitions, edit: Edit) -> "Plan":
-        """New definitions can reach every sample, and so can a gate that is trained again."""
+        """Load the state of the samples that an edit can affect.
+
+        New definitions can affect every sample, and so can a gate that is trained again.
+        """
         reaches_all = edit.definitions is not None or any(
             key in edit.options or key in edit.removed
             for gate in before.gates.values()
@@ -36,7 +39,10 @@ class Plan:
         return self.new_options.get(key, self.states[key].options)
 
     def recorded(self, key: str) -> Inputs:
-        """A sample of an earlier format records none, but was current before this edit."""
+        """Return the inputs that a sample's data was made from.
+
+        An older release recorded no inputs, so those from before this edit are assumed.
+        """
         state = self.states[key]
         return state.inputs or expected_inputs(self.before, key, state.options, state.layout)
 

@@ -26,7 +26,7 @@ from cytoarchive.preprocess.sample import PreprocessedSample, panel_id, preproce
 from cytoarchive.store import files
 from cytoarchive.store.definitions import Definitions
 from cytoarchive.store.derived import DerivedSample, SampleState
-from cytoarchive.store.indexes import ALL, IndexEntry, Scope
+from cytoarchive.store.indexes import ALL, IndexEntry, IndexScope
 from cytoarchive.store.memberships import GateResult, MembershipFile
 from cytoarchive.store.parquet import Chunk, write_events
 from cytoarchive.store.staging import StagingArea
@@ -39,7 +39,7 @@ def derive_sample(
     definitions: Definitions,
     previous: SampleState | None = None,
 ) -> DerivedSample:
-    """Build the items whose inputs differ from the `previous` ones; without those, all items."""
+    """Build the items whose inputs differ from `previous`, or all items if that is None."""
     sample = preprocess(raw, options, definitions.rules)
     role = options.role or _role(sample)
     available = SampleGates(sample, definitions, is_specimen=role == "specimen")
@@ -162,7 +162,7 @@ def _sketches(
         if sketch := sample.sketch(linear):
             np.save(path := new_files.staging.scratch(".npy"), sketch.to_array())
             markers = sample.markers
-            scope = Scope(
+            scope = IndexScope(
                 panel_id(markers),
                 sample.transform,
                 population,

@@ -9,7 +9,7 @@ from cytoarchive.derived.inputs import GATE, names_of
 from cytoarchive.derived.plan import Plan
 from cytoarchive.derived.retrain import retrain_gates
 from cytoarchive.derived.sample import derive_sample
-from cytoarchive.derived.scales import mixed_panel_warnings, settling_edit
+from cytoarchive.derived.scales import mixed_panel_warnings, rescaling_edit
 from cytoarchive.errors import DamageError, listed, reading
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.index.updates import plan_updates
@@ -46,11 +46,11 @@ def apply_edit(store: Store, change: Change, edit: Edit, progress: Progress) -> 
     warnings = list(report.warnings)
     while True:  # Samples that arrive, leave or change can move others to another range or scale.
         with store.reading() as db:
-            settling = settling_edit(db)
+            rescaling = rescaling_edit(db)
             mixed = mixed_panel_warnings(db, [*(s.key for s in edit.added), *edit.options])
-        if not settling:
+        if not rescaling:
             break
-        moved = _apply_once(store, change, settling, progress)
+        moved = _apply_once(store, change, rescaling, progress)
         warnings += moved.warnings
         if damaged := [outcome for outcome in moved.outcomes if outcome.status == "refused"]:
             warnings += [

@@ -52,7 +52,10 @@ def check_blank_ids(columns: Columns, row_numbers: Sequence[int]) -> None:
 
 
 def _unclear_cases(columns: Columns) -> list[BlankId]:
-    """A tube may belong to the case above it unless it states another patient or diagnosis."""
+    """Return the tubes with a blank case_id that may belong to the case above.
+
+    A tube that states another patient or diagnosis does not.
+    """
     return [
         blank
         for blank in _tubes_without(columns, "case_id")
@@ -61,7 +64,10 @@ def _unclear_cases(columns: Columns) -> list[BlankId]:
 
 
 def _unclear_patients(columns: Columns) -> list[BlankId]:
-    """A row that states its case or its diagnosis is complete, and its patient is not known."""
+    """Return the tubes with a blank patient_id that may belong to the patient above.
+
+    A row that states its case or its diagnosis is complete, and its patient is not known.
+    """
     blanks = _tubes_without(columns, "patient_id")
     blanks = [blank for blank in blanks if not _cell(columns, "case_id", blank.position)]
     diagnosed = [blank for blank in blanks if _cell(columns, "diagnosis", blank.position)]

@@ -129,7 +129,7 @@ def _date_readings(cell: str) -> dict[dates.DateOrder, datetime]:
 
 
 def _all_dates(texts: list[str], cells: list[str], rows: list[int]) -> Readings:
-    """A column that must hold dates may also have 20240131, or a spreadsheet's day count."""
+    """Read every cell as a date, also 20240131 or a spreadsheet's count of days."""
     found: Readings = {}
     for cell in cells:
         if re.fullmatch(r"[2-6]\d{4}(\.\d+)?", cell):

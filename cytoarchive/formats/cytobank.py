@@ -25,7 +25,10 @@ EDGE_MARGIN = 1e-6  # of an axis, so that a gate which ends with the plot holds 
 
 
 def gates_by_file(gates: list[Element]) -> Iterator[tuple[str, list[Element], set[str]]]:
-    """Yield each file's name, its gates and the ids of its tailored ones. The last has no name."""
+    """Yield each FCS file's name, its gates, and the ids of the gates adjusted for that file.
+
+    The last item has the gates for all other files, and no name.
+    """
     tailored: dict[str, dict[str, Element]] = {}
     general = []
     for gate in gates:

@@ -14,7 +14,7 @@ OFF_DIAGONAL = re.compile(r"-?(0|\d\d?\.\d*[1-9]|\d(\.\d*[1-9])?e-\d+)", re.IGNO
 
 
 def join_decimals(pieces: list[str], size: int) -> list[str] | None:
-    """Return a square matrix's values with decimal points, or None if the pieces make none."""
+    """Join numbers that were split at decimal commas. None if that gives no square matrix."""
     if len(pieces) == 2 * size * size:
         return [f"{a}.{b}" for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
     # For each value: the pieces at which it can end, each with the pieces at which it can start.

@@ -181,7 +181,7 @@ class _TubeAxes:
 
     @cached_property
     def _matrix(self) -> SpectrumMatrix | None:
-        """Each compensated parameter lists the factors for the values of all of them."""
+        """Return the tube's matrix, if any. Each parameter lists a factor for every parameter."""
         parameters = [] if self._settings is None else self._settings.findall("parameter")
         factors = {
             parameter.get("name", ""): [as_number(e.text, e.tag) for e in coefficients]

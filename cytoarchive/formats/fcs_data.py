@@ -21,7 +21,7 @@ class Field:
 
     kind: str  # I, F, D or A
     bits: int  # 0 for ASCII of no fixed width
-    significant: int  # the bits of an integer that its range needs; the rest can hold junk
+    value_bits: int  # the bits of an integer that its range needs; the rest can hold junk
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ def layouts(keywords: Keywords, version: str) -> list[Layout]:
     layout = Layout(fields, needs_order and _big_endian(keywords, version))
     if not layout.packed:
         return [layout]
-    in_words = replace(layout, fields=tuple(replace(f, bits=_word(f.bits)) for f in fields))
+    in_words = replace(
+        layout, fields=tuple(replace(f, bits=_bits_rounded_up(f.bits)) for f in fields)
+    )
     packable = all(field.kind == "I" and field.bits <= MAX_PACKED_BITS for field in fields)
     return [in_words, layout] if packable else [in_words]
 
@@ -116,7 +118,8 @@ def _big_endian(keywords: Keywords, version: str) -> bool:
     return order != sorted(order)
 
 
-def _word(bits: int) -> int:
+def _bits_rounded_up(bits: int) -> int:
+    """Return the width in bits of the smallest integer type that holds `bits` bits."""
     return next(word for word in WORD_BITS if word >= bits)
 
 
@@ -132,7 +135,7 @@ def with_bit_order(layout: Layout, data: bytes) -> Layout:
 
     def entropy(candidate: Layout) -> float:
         values = decode(data, candidate, n_events).T
-        high = [v >> max(f.significant - 4, 0) for v, f in zip(values, layout.fields, strict=True)]
+        high = [v >> max(f.value_bits - 4, 0) for v, f in zip(values, layout.fields, strict=True)]
         shares = [np.unique(column, return_counts=True)[1] / n_events for column in high]
         return float(np.mean([-(share * np.log2(share)).sum() for share in shares]))
 
@@ -188,26 +191,29 @@ def _numbers(texts: NDArray) -> NDArray:
 
 def _dtype(field: Field, layout: Layout) -> np.dtype:
     letter = "u" if field.kind == "I" else "f"
-    return np.dtype(f"{'>' if layout.big_endian else '<'}{letter}{_word(field.bits) // 8}")
+    return np.dtype(
+        f"{'>' if layout.big_endian else '<'}{letter}{_bits_rounded_up(field.bits) // 8}"
+    )
 
 
 def _masked(stored: NDArray, fields: tuple[Field, ...]) -> NDArray:
     values = stored.astype(stored.dtype.newbyteorder("="))
-    if fields[0].kind == "I" and any(field.significant < field.bits for field in fields):
-        masks = np.array([(1 << field.significant) - 1 for field in fields], values.dtype)
+    if fields[0].kind == "I" and any(field.value_bits < field.bits for field in fields):
+        masks = np.array([(1 << field.value_bits) - 1 for field in fields], values.dtype)
         values &= masks[0] if (masks == masks[0]).all() else masks
     return values
 
 
 def _unpack(data: bytes, layout: Layout, n_events: int, first_bit: int) -> NDArray:
+    """Read integers whose widths need not be whole bytes, as events by channels."""
     order = ">" if layout.high_bit_first else "<"
     # Overlapping 64-bit words, one starting at each byte.
     words: NDArray = np.ndarray(len(data) + 1, f"{order}u8", data + bytes(8), strides=(1,))
     position = first_bit + np.arange(n_events, dtype=np.uint64) * np.uint64(layout.row_bits)
-    widest = _word(max(field.bits for field in layout.fields))
+    widest = _bits_rounded_up(max(field.bits for field in layout.fields))
     values = np.empty((n_events, len(layout.fields)), f"u{widest // 8}")
     for column, field in zip(values.T, layout.fields, strict=True):
         shift = 64 - field.bits - position % 8 if layout.high_bit_first else position % 8
-        column[:] = (words[position // 8] >> shift) & np.uint64((1 << field.significant) - 1)
+        column[:] = (words[position // 8] >> shift) & np.uint64((1 << field.value_bits) - 1)
         position += field.bits
     return values

@@ -55,7 +55,7 @@ class DataLocation:
 def locate(
     offsets: StatedOffsets, layouts: list[Layout], n_events: int | None
 ) -> list[DataLocation]:
-    """Return the locations at which `$TOT` events fit the offsets and the file. Mostly one does."""
+    """Return where `$TOT` events fit the offsets and the file. Usually there is one location."""
     if n_events is None:
         n_events = _count_events(offsets, layouts[0])
     if n_events == 0 and all(end <= start + 1 for start, end in _spans(offsets)):
@@ -73,7 +73,7 @@ def locate(
 
 
 def delimited_span(offsets: StatedOffsets) -> tuple[int, int]:
-    """ASCII of no fixed width has no size to check the offsets against, so they must agree."""
+    """Return where ASCII DATA of no fixed width lies. HEADER and TEXT must agree on that."""
     if len(offsets.starts) != 1 or len(offsets.ends) != 1:
         raise InputError(
             "HEADER and TEXT do not agree on where its ASCII DATA is; export the file again from "
@@ -91,7 +91,10 @@ def _spans(offsets: StatedOffsets) -> list[tuple[int, int]]:
 
 
 def _between_offsets(offsets: StatedOffsets, size: int) -> list[int]:
-    """Starts that an end confirms, exactly or by the common fault of one byte too far."""
+    """Return the stated starts that are `size` bytes before a stated end.
+
+    An end may be one byte too far, which is a common fault.
+    """
     confirmed = [
         s for s, end in offsets.data if s in offsets.starts and end in (s + size - 1, s + size)
     ]

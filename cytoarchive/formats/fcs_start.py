@@ -45,7 +45,7 @@ def choose_start(
 
 def _ends(location: DataLocation, offsets: StatedOffsets) -> list[NDArray]:
     """Return the first and the last events, with integers not masked to their range."""
-    fields = tuple(replace(field, significant=field.bits) for field in location.layout.fields)
+    fields = tuple(replace(field, value_bits=field.bits) for field in location.layout.fields)
     layout = replace(location.layout, fields=fields)
     n = location.n_events
     middle = min(n, CHECKED_EVENTS)

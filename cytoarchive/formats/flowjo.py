@@ -166,7 +166,10 @@ def _polygon(gate: Element, names: list[str], axes: "_Axes") -> Polygon:
 
 
 def _ellipse(gate: Element, names: list[str], axes: "_Axes") -> Ellipsoid:
-    """The farthest of the four edge points ends the long axis. The others may be off the edge."""
+    """Read an ellipse from its two foci and four edge points.
+
+    The farthest edge point ends the long axis. The other three may be off the edge.
+    """
     foci, edge = (coordinates(gate.findall(f"{tag}/vertex")) for tag in ("foci", "edge"))
     if len(foci) != 2 or len(edge) != 4 or {len(names), *map(len, foci + edge)} != {2}:
         raise InputError(

@@ -112,7 +112,7 @@ class GateTree:
 
 @dataclass(frozen=True)
 class GateFile:
-    """`trees` has one tree for each gated sample, and last any that are for no certain sample."""
+    """The gates in a file: a tree for each gated sample, then the trees for no certain sample."""
 
     program: Program
     trees: tuple[GateTree, ...]

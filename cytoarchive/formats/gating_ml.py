@@ -150,6 +150,7 @@ class _Document:
         )
 
     def _dimension(self, axis: Element) -> Dimension:
+        """Read one axis of a gate: its channel or ratio, its scale, bounds and compensation."""
         derived = axis.find("new-dimension")
         if derived is None:
             dimension = Dimension(child(axis, "fcs-dimension").get("name", ""))

@@ -79,7 +79,7 @@ def clean_ids(texts: Sequence[str]) -> list[str]:
 def check_not_converted(
     column: str, ids: Sequence[str | None], rows: Sequence[int], from_text_file: bool
 ) -> None:
-    """Refuse ids that a spreadsheet took for numbers or dates: one may stand for several people."""
+    """Refuse ids that a spreadsheet made numbers or dates, as different ids may now be equal."""
     rows_by_id = {text: row for row, text in zip(rows, ids, strict=True) if text}
     for text, row in rows_by_id.items():
         if SCIENTIFIC.fullmatch(text):

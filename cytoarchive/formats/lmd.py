@@ -22,7 +22,10 @@ def is_first_set(data_set: DataSet) -> bool:
 
 
 def samples(data_sets: list[DataSet]) -> list[DataSet]:
-    """Return a file's data sets, with an LMD's two as one."""
+    """Return one data set for each sample in a file.
+
+    A Beckman Coulter LMD file stores one sample as two data sets, and these are merged.
+    """
     first = data_sets[0]
     if (
         len(data_sets) == 1

@@ -103,7 +103,7 @@ def _choose_worksheet(tables: list[TextTable], worksheet: str | None) -> tuple[T
 
 
 def _check_no_dates_as_ids(source: TextTable, tables: list[SheetTable]) -> None:
-    """A spreadsheet takes ids such as `3-12` and `24/7` for dates."""
+    """Refuse ids that a spreadsheet turned into dates, as it does with `3-12` and `24/7`."""
     if source.worksheet:
         for table in tables:
             for row, i in product(table.rows, table.id_positions):

@@ -174,7 +174,7 @@ def _column_names(headers: list[str]) -> list[str]:
 
 
 def _fill_merged_cells(table: SheetTable, source: TextTable) -> set[int]:
-    """Repeat merged cells sideways. Return the rows where one is a heading or a note instead."""
+    """Copy each merged cell across its columns. Return the rows that are headings or notes."""
     if not source.worksheet:
         return set()
     cells_by_number = dict(table.rows)

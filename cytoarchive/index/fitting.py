@@ -30,9 +30,9 @@ from cytoarchive.store.indexes import (
     AUTO,
     Batches,
     Index,
+    IndexScope,
     Members,
     Method,
-    Scope,
     load_sketch,
     parse_bandwidth,
 )
@@ -56,7 +56,7 @@ class Fitter:
     locate: Callable[[str], Path]
     progress: Progress
 
-    def fit(self, scope: Scope, sketch_files: dict[str, str]) -> IndexUpdate:
+    def fit(self, scope: IndexScope, sketch_files: dict[str, str]) -> IndexUpdate:
         """Fit a new index to the samples, whose keys map to their sketches' names."""
         keys = sorted(sketch_files)
         if not keys:

@@ -15,7 +15,7 @@ from cytoarchive.methods.fine.neighbors import CandidateFinder, compare_shortlis
 from cytoarchive.progress import Progress, tracked
 from cytoarchive.store import index_members
 from cytoarchive.store.index_members import NeighborPair
-from cytoarchive.store.indexes import Index, K, Members, Scope
+from cytoarchive.store.indexes import Index, IndexScope, K, Members
 from cytoarchive.store.sql import Db
 
 MOST_LISTS_CHECKED = 256  # A new sample is tried in the neighbour lists of this many others.
@@ -27,7 +27,7 @@ PLACED_AT_A_TIME = 4096  # samples; this bounds the memory for placing them on t
 class IndexUpdate:
     """The changes to one index. They are computed first, so that the transaction is short."""
 
-    scope: Scope
+    scope: IndexScope
     leaving: Collection[str] | None  # the keys to delete; None deletes the whole index
     index: Index | None = None
     members: list[dict[str, Any]] = field(default_factory=list)
@@ -45,7 +45,7 @@ class IndexUpdate:
             index_members.merge_neighbors(db, self.scope, self.neighbors)
 
 
-def member_rows(scope: Scope, members: Members, new: list[int]) -> list[dict[str, Any]]:
+def member_rows(scope: IndexScope, members: Members, new: list[int]) -> list[dict[str, Any]]:
     """Return the catalog's rows for the members at the positions `new`.
 
     The map and the clusters are fitted to the landmarks. A sample joins the cluster of the landmark

@@ -10,8 +10,8 @@ from cytoarchive.store.change import Change
 from cytoarchive.store.index_members import entries_of, neighbor_reach
 from cytoarchive.store.indexes import (
     IndexEntry,
+    IndexScope,
     Method,
-    Scope,
     load_indexes,
     load_members,
 )
@@ -46,7 +46,7 @@ def plan_rebatching(
     refit_with: Method | None,
     progress: Progress,
 ) -> list[IndexUpdate]:
-    """The samples leave their indexes, and arrive again in the batches that they now have."""
+    """Plan to take samples out of their search indexes, and add them in their new batches."""
     with change.catalog.opened() as db:
         entries = entries_of(db, keys)
     return _plan(change, entries, entries, batches, refit_with, progress)
@@ -66,8 +66,8 @@ def _plan(
         indexes, method = load_indexes(db), refit_with or Method.load(db)
         references = {key for key, sample in recorded_batches(db).items() if sample.is_reference}
     fitter = Fitter(method, batches, change.path, progress)
-    arriving: dict[Scope, dict[str, str]] = {}  # each sample's sketch file, by its key
-    leaving: dict[Scope, set[str]] = {}
+    arriving: dict[IndexScope, dict[str, str]] = {}  # each sample's sketch file, by its key
+    leaving: dict[IndexScope, set[str]] = {}
     for entry in sorted(arrivals, key=lambda entry: entry.key):
         arriving.setdefault(entry.scope, {})[entry.key] = entry.sketch_file
     for entry in departures:

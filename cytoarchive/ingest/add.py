@@ -101,7 +101,10 @@ class _Adder:
                 return
 
     def _find_files(self, rows: SheetRows) -> None:
-        """A row whose file lies beside the sheet, but was not given, is for another time."""
+        """Match the sheet's rows with the given files.
+
+        A row is left for later if its file lies beside the sheet, but was not given.
+        """
         matches = match_files(rows, self._files)
         for row in rows.all:
             found = matches.get(row.position, [])
@@ -180,7 +183,10 @@ class _Adder:
     def _enter(
         self, namer: SampleNamer, removed: RemovedIds, read: ReadFile, matches: list[RowMatch]
     ) -> list[RowMatch]:
-        """Enter a file or report why not. Returns its rows that are about something else."""
+        """Enter a file's samples, or report why not.
+
+        Returns the rows that matched the file but describe something else.
+        """
         source, sheet = printable(read.file.path), self._request.sheet
         if not read.samples:
             if read.refusal:

@@ -101,7 +101,10 @@ class NameSearch:
         return agreement == Agreement.CONFLICT and not self._options.reassign
 
     def _agreement(self, row: SheetRow, sample: KnownSample) -> Agreement:
-        """A row with new ids and another diagnosis is about another person's file of that name."""
+        """Return how well a row agrees with an archived sample.
+
+        A row with new ids and another diagnosis is about another person's file of the same name.
+        """
         agreement = with_sample(row, sample, self._archive)
         is_by_file_name = row.file or sample.file_name
         if (
@@ -128,7 +131,7 @@ class NameSearch:
         return preferred or possible
 
     def _needs_its_file(self, row: SheetRow, keys: Keys, with_add: bool) -> bool:
-        """Where a row's file is expected to come too, its name does not reach another's sample."""
+        """Tell whether a row must wait for its file, though an archived sample has that name."""
         sample = self.sample(keys)
         is_expected = self._options.unattended or with_add
         has_stated_id = not row.file and not sample.file_name
@@ -152,7 +155,10 @@ class NameSearch:
 
     @cached_property
     def _by_file_stem(self) -> dict[str, list[KnownSample]]:
-        """Samples without a stated id, apart from those that a row names by their archived id."""
+        """Return the samples without a stated id, by their file's name without its suffix.
+
+        Samples that a row names by their archived id are left out.
+        """
         named = {row.sample_id or row.case_id for row in self._rows.all if not row.file}
         return {
             stem: [sample for sample in samples if sample.sample_id not in named]

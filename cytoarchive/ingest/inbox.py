@@ -105,7 +105,10 @@ class Inbox:
         return sorted(ready, key=lambda path: -present[path].since)[:FILES_PER_TURN]
 
     def _first_seen(self, path: Path, state: tuple[int, int], now: float) -> SeenFile:
-        """A sheet that an older format has applied is read once more, to remember its rows."""
+        """Return the record for a file that this process sees for the first time.
+
+        A sheet that an older release applied is read once more, to remember its rows.
+        """
         if not self._taken.has(self._shown(path), state):
             return SeenFile(state, now)
         if _is_sheet(path) and not self._taken.has(("rows", self._shown(path)), state):
@@ -129,7 +132,7 @@ class Inbox:
         )
 
     def _add(self, paths: list[Path], progress: Progress) -> Report:
-        """A file that was added and then removed is left, whatever its name is now."""
+        """Add the files, except those that were added and then removed, under any name."""
         contents = {path: self._content(path) for path in paths if may_hold_events(path)}
         with self._store.reading() as db:
             keys = keys_of_contents(db, contents)
@@ -160,7 +163,7 @@ class Inbox:
         return report
 
     def _files_of_rows(self, db: Db, rows: SheetRows) -> dict[int, list[RowFile]]:
-        """A row's file lies where it says, or somewhere below the sheet's folder."""
+        """Find each row's files: at the path that the row gives, or below the sheet's folder."""
         folder = rows.sheet.path.parent
         below = [InputFile(p, folder, False) for p in self._seen if p.is_relative_to(folder)]
         paths = {i: [below[n].path for n in found] for i, found in match_files(rows, below).items()}
@@ -195,7 +198,10 @@ class Inbox:
         return seen.content or ""
 
     def _finish(self, refusals: Mapping[Path, list[str]]) -> None:
-        """A file that changed while it was read has another state now, and is taken again."""
+        """Record that these files were handled, and why any were refused.
+
+        A file that changed while it was read has another state now, and is taken again.
+        """
         self._taken.remember(
             {self._shown(p): self._seen[p].state for p, causes in refusals.items() if not causes}
         )

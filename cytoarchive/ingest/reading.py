@@ -58,7 +58,7 @@ class FileReader:
     exported: Mapping[str, str]  # their keys, by the fingerprints of their exports
 
     def read(self, file: InputFile) -> ReadFile:
-        """A fault of the file is returned. A fault of the archive's disk is raised."""
+        """Read a file. A fault in it is returned, but a fault of the archive's disk is raised."""
         path = file.path
         try:
             if file.error:

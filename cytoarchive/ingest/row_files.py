@@ -111,7 +111,7 @@ def keys_of_contents(db: Db, digests: Mapping[Path, str]) -> dict[Path, Keys]:
 
 
 def _archived_keys(db: Db, rows: SheetRows, paths: Collection[Path]) -> dict[Path, Keys]:
-    """A file that has not been written to since it was added is not read again."""
+    """Return the archived samples in each file. An unchanged file is not read again."""
     if not paths:
         return {}
     states = {path: rows.names.of_state(path) for path in paths}

@@ -76,7 +76,7 @@ class SheetRows:
         return Outcome(str(self.sheet.path), status, detail=detail)
 
     def stated(self, row: SheetRow) -> dict[str, tuple[str, str]]:
-        """Return the value, as the log would hold it, and the text of each cell that has one."""
+        """Return each filled cell by its column, as its value for the log and its text."""
         ids = {"sample_id": row.stated_sample_id, "case_id": row.case_id}
         cells = {name: (id, id) for name, id in ids.items() if id}
         for name, column in self.sheet.columns.items():

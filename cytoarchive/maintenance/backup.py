@@ -134,7 +134,10 @@ def _archive_files(folder: Path) -> set[str]:
 def _copy_files(
     store: Store, staging: StagingArea, damaged: Set[str], progress: Progress
 ) -> tuple[Snapshot, int]:
-    """Take a snapshot, and copy the files that it needs. Returns it, and the number copied."""
+    """Take a snapshot of the catalog, and copy the files that the snapshot names.
+
+    Returns the snapshot and the number of files copied.
+    """
     copied: set[str] = set()
     for _ in range(TRIES):
         snapshot = snapshots.take_snapshot(store.catalog, staging.scratch(".duckdb"))
@@ -146,8 +149,8 @@ def _copy_files(
         if not faults:
             return snapshot, len(copied)
         # A fault does not matter if a writer has replaced the file since the snapshot.
-        if lasting := snapshots.still_needed(store.catalog, set(faults)):
-            causes = listed((f"{name}: {faults[name]}" for name in lasting), 3)
+        if needed := snapshots.still_needed(store.catalog, set(faults)):
+            causes = listed((f"{name}: {faults[name]}" for name in needed), 3)
             raise StoreError(f"{store.folder}: {causes}; run `verify`; no backup was made")
     raise StoreError(
         f"{store.folder}: the archive keeps changing, so no backup was made; try again later"

@@ -21,7 +21,7 @@ from cytoarchive.store.derived import SampleState, load_states
 from cytoarchive.store.edit import Edit
 from cytoarchive.store.indexes import AUTO, WEIGHTINGS, Method
 from cytoarchive.store.populations import detectors_and_labels
-from cytoarchive.store.scales import samples_to_judge_again
+from cytoarchive.store.scales import samples_to_check_again
 from cytoarchive.store.selection import Selection
 from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
@@ -82,7 +82,7 @@ def reindex(
     outcomes, warnings = list[Outcome](), list[str]()
     with store.writing() as change, serial_blas():
         with store.reading() as db:
-            before, unjudged = Method.load(db), load_states(db, samples_to_judge_again(db))
+            before, unchecked = Method.load(db), load_states(db, samples_to_check_again(db))
         method = Method(
             before.bandwidth if bandwidth is None else _checked_bandwidth(bandwidth),
             one_of("weighting", weighting or before.weighting, WEIGHTINGS),
@@ -98,8 +98,10 @@ def reindex(
         for start in range(0, max(len(keys), 1), SAMPLES_PER_COMMIT):
             rebuilt = set(keys[start : start + SAMPLES_PER_COMMIT])
             options = {
-                key: SampleOptions.from_json(unjudged[key].options).without_settled().to_json()
-                for key in rebuilt & unjudged.keys()
+                key: SampleOptions.from_json(unchecked[key].options)
+                .without_chosen_scale()
+                .to_json()
+                for key in rebuilt & unchecked.keys()
             }
             edit = Edit(options=options, rebuilt=rebuilt)
             if start + SAMPLES_PER_COMMIT >= len(keys):
@@ -109,7 +111,7 @@ def reindex(
             warnings += report.warnings
         warnings += follow_batches(store, change, progress)
         with store.reading() as db:
-            warnings += _changed_forms(unjudged, load_states(db, unjudged))
+            warnings += _changed_forms(unchecked, load_states(db, unchecked))
     return Report(outcomes, list(dict.fromkeys(warnings)))
 
 

@@ -133,7 +133,7 @@ class Export:
         return [rows[sample_id] for sample_id in sample_ids]
 
     def _file_names(self, records: list[ExportRecord], shown_ids: list[str]) -> list[str]:
-        """An id is text, never a path. Samples that share an original share its copy."""
+        """Return a safe file name for each sample. Samples of one original share its copy."""
         if self.format == "anndata":
             return [ANNDATA] * len(records)
         is_original = self.format == "original"

@@ -61,7 +61,7 @@ def _plan(store: Store, which: Selection) -> tuple[Erasure, Removal]:
 
 
 def _cases_of_patients(store: Store, patients: list[str]) -> list[str]:
-    """Only a stated patient counts: a case without one belongs to nobody who can be named."""
+    """Return the cases of the named patients. Only a stated patient_id counts."""
     with store.reading() as db:
         cases_of = stated_patients(db) if patients else {}
     for patient in patients:

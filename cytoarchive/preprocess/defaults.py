@@ -9,9 +9,10 @@
 
 What the user gave always holds. The rest is chosen as follows:
 
-- The values are raw or transformed as `form.judge` finds, unless the user has said otherwise for
-  archived files like this one. If neither tells, the file is refused with a question.
-- A range that is not stated, and the scale of transformed values, are as `settle` gives them.
+- The values are raw or transformed as `form.stain_shape` finds, unless the user has said otherwise
+  for archived files like this one. If neither tells, the file is refused with a question.
+- A range that is not stated, and the scale of transformed values, are as `choose_scales` gives
+  them.
 - Raw values get logicle if the archived samples of the most similar panel have it.
 - A range that was set for most specimens of the same protocol and instrument is set again.
 - Only `lookup` guesses, since it stores nothing. It takes the scale of another panel, and the
@@ -26,14 +27,14 @@ from cytoarchive.formats.keywords import acquisition
 from cytoarchive.methods.cytometry import transforms
 from cytoarchive.methods.cytometry.markers import Naming, Rules, name_channels
 from cytoarchive.methods.cytometry.shape import Form, Shape
-from cytoarchive.preprocess.form import judge, likeliest_form, stain_size, stated_form
+from cytoarchive.preprocess.form import likeliest_form, stain_shape, stain_size, stated_form
 from cytoarchive.preprocess.options import GivenOptions, SampleOptions
+from cytoarchive.preprocess.panel_scale import OVERSHOOT, choose_scales, is_near
 from cytoarchive.preprocess.panels import is_related_panel, is_same_panel, shared_markers
 from cytoarchive.preprocess.raw import RawSample
 from cytoarchive.preprocess.sample import preprocess
-from cytoarchive.preprocess.settle import OVERSHOOT, is_near, settle
 from cytoarchive.store.sample_options import PanelTransform, options_by_protocol, raw_panels
-from cytoarchive.store.scales import PanelEvidence, ScaleEvidence, load_evidence
+from cytoarchive.store.scales import PanelFacts, ScaleFacts, load_scale_facts
 from cytoarchive.store.sql import Db
 
 QUESTION = (
@@ -46,7 +47,7 @@ QUESTION = (
 class ArchiveDefaults:
     """What an archive's samples imply for new files. The default is that of an empty archive."""
 
-    evidence: Sequence[PanelEvidence] = ()
+    scale_facts: Sequence[PanelFacts] = ()
     raw_panels: Sequence[PanelTransform] = ()
     protocols: Mapping[str, SampleOptions] = field(default_factory=dict)  # what each passes on
 
@@ -61,7 +62,7 @@ class ChosenOptions:
 def load_defaults(db: Db) -> ArchiveDefaults:
     """Read what `choose_options` needs from the catalog."""
     protocols = {name: _inheritable(counts) for name, counts in options_by_protocol(db).items()}
-    return ArchiveDefaults(list(load_evidence(db).values()), raw_panels(db), protocols)
+    return ArchiveDefaults(list(load_scale_facts(db).values()), raw_panels(db), protocols)
 
 
 def choose_options(
@@ -81,9 +82,9 @@ def choose_options(
     if not guess:
         inherited = replace(inherited, markers={}, spillover="file")
     naming = name_channels(raw.channels, rules, given.applied_to(inherited).markers)
-    archived = _evidence_to_follow(list(naming.compared), defaults.evidence, guess)
+    archived = _panel_to_follow(list(naming.compared), defaults.scale_facts, guess)
 
-    shape, form = judge(raw, naming), stated_form(raw, given.applied_to(SampleOptions()))
+    shape, form = stain_shape(raw, naming), stated_form(raw, given.applied_to(SampleOptions()))
     if form is None:
         form = _archived_form(raw, naming, shape, archived)
         if form is None and shape == "unclear":
@@ -102,7 +103,7 @@ def choose_options(
         options = replace(options, transform="logicle" if follows_logicle else inherited.transform)
     options = replace(options, form=form)
     if archived.samples and not (shape == "raw" and form == "raw" and _states_range(raw, naming)):
-        options = _settled(raw, options, rules, archived)
+        options = _with_panel_scale(raw, options, rules, archived)
     return ChosenOptions(options, _inheritance_notes(inherited, given))
 
 
@@ -123,15 +124,13 @@ def _inheritable(counts: Mapping[str, int]) -> SampleOptions:
     )
 
 
-def _evidence_to_follow(
-    markers: list[str], panels: Sequence[PanelEvidence], guess: bool
-) -> PanelEvidence:
-    """Return the evidence of the file's panel or, as a guess, that of the most similar one."""
+def _panel_to_follow(markers: list[str], panels: Sequence[PanelFacts], guess: bool) -> PanelFacts:
+    """Return the scale facts of the file's panel or, with `guess`, of the most similar panel."""
     is_usable = is_related_panel if guess else is_same_panel
     return max(
         (panel for panel in panels if is_usable(markers, panel.markers)),
         key=lambda panel: _similarity(markers, panel.markers, panel.samples.total()),
-        default=PanelEvidence(tuple(markers), Counter(), set()),
+        default=PanelFacts(tuple(markers), Counter(), set()),
     )
 
 
@@ -141,7 +140,7 @@ def _similarity(markers: list[str], other: Sequence[str], n_samples: int) -> tup
 
 
 def _archived_form(
-    raw: RawSample, naming: Naming, shape: Shape, archived: PanelEvidence
+    raw: RawSample, naming: Naming, shape: Shape, archived: PanelFacts
 ) -> Form | None:
     """Return the form of the archived files that are like this one, if they all have one form.
 
@@ -185,24 +184,24 @@ def _fits_range(raw: RawSample, naming: Naming, top: float) -> bool:
     )
 
 
-def _settled(
-    raw: RawSample, options: SampleOptions, rules: Rules, archived: PanelEvidence
+def _with_panel_scale(
+    raw: RawSample, options: SampleOptions, rules: Rules, archived: PanelFacts
 ) -> SampleOptions:
-    """Give the file the form and the top that it would have among the archived samples."""
-    evidence = preprocess(raw, options, rules).evidence
-    settled = settle(archived.samples + Counter([evidence]))
-    result = settled[evidence]
+    """Return the options with the scale that the file would have among the archived samples."""
+    scale_facts = preprocess(raw, options, rules).scale_facts
+    chosen = choose_scales(archived.samples + Counter([scale_facts]))
+    result = chosen[scale_facts]
     # If the file would move archived samples to another top, it takes theirs, so that it can be
     # compared with them now. Once it is stored, they all move together.
     tops = [
         top
         for other, top in archived.tops
-        if top and settled[other] == result and _can_share_top(evidence, other, top)
+        if top and chosen[other] == result and _can_share_top(scale_facts, other, top)
     ]
     return replace(options, form=result.form, assumed_top=max(tops, default=result.top))
 
 
-def _can_share_top(new: ScaleEvidence, archived: ScaleEvidence, top: float) -> bool:
+def _can_share_top(new: ScaleFacts, archived: ScaleFacts, top: float) -> bool:
     if archived.form == "transformed":
         return True
     return new.instrument == archived.instrument and (new.reach or 0) <= OVERSHOOT * top

@@ -14,7 +14,7 @@ TOO_SMALL_FOR_RAW = 32  # No stained raw sample stays under this, unless its ran
 TOO_LARGE_FOR_TRANSFORMED = 330_000  # No program writes a scale of more than 262,144 channels.
 CHANNEL_NUMBERS = 1024
 USUAL_AXIS = 12_000  # Few programs write transformed values that reach higher.
-N_EVENTS = 2000  # About this many are judged.
+N_EVENTS = 2000  # About this many are measured.
 LEAST_USED = 1 / 16  # Raw values, with their scatter, reach this share of the stated range.
 SEVERAL_STAINS = 4
 SAME_AXIS_RATIO = 2
@@ -42,8 +42,11 @@ def likeliest_form(shape: Shape) -> Form:
     return "transformed" if shape in ("transformed", "probably transformed") else "raw"
 
 
-def judge(raw: RawSample, naming: Naming) -> Shape:
-    """Judge the stains by their size and shape. Keywords count only where those leave it open."""
+def stain_shape(raw: RawSample, naming: Naming) -> Shape:
+    """Tell how raw or transformed the stained channels look, by their size and distribution.
+
+    The file's keywords count only where the values do not decide it.
+    """
     positions = stain_positions(naming)
     stains, channels = raw.subsample[positions, :: _step(raw)], [raw.channels[i] for i in positions]
     highest = max(map(bulk_maximum, stains), default=0)

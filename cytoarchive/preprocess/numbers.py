@@ -56,7 +56,10 @@ def _reaches(index: Index, numbers: Numbers) -> bool:
 
 
 def _top_of(name: str, index: Index) -> float:
-    """Some programs transform only the stains, and leave the scatter as large as it was."""
+    """Return the upper end of a channel's values in a panel whose values came transformed.
+
+    Some programs transform only the stains, and leave the scatter as large as it was.
+    """
     scatter = [
         float(values.max())
         for marker, values in zip(index.scope.markers, index.codebook.T, strict=True)

@@ -25,13 +25,13 @@ class SampleOptions:
     range: float | None = None  # the top of the linear values, in place of the file's
     role: Role | None = None  # None: found from the tube's name and events
     markers: dict[str, str] = field(default_factory=dict)  # these overrule the archive's rules
-    # The archive settles these two where the user and the file leave them open. They are kept, so
-    # that a sample is not put on another scale when it is built again. None: judge by the file.
+    # The archive chooses these two where the user and the file leave them open. They are kept, so
+    # that a sample is not put on another scale when it is built again. None: the file decides.
     form: Form | None = None
     assumed_top: float | None = None  # of the instrument's range, or of the transformed values
 
-    def without_settled(self) -> "SampleOptions":
-        """Return a copy with only what a user can give."""
+    def without_chosen_scale(self) -> "SampleOptions":
+        """Return a copy without the form and the top that the archive chose."""
         return replace(self, form=None, assumed_top=None)
 
     def to_json(self) -> str:
@@ -64,7 +64,7 @@ class GivenOptions:
     def applied_to(self, options: SampleOptions) -> SampleOptions:
         given = {name: value for name, value in vars(self).items() if value is not None}
         if self.transform or self.range:
-            options = options.without_settled()
+            options = options.without_chosen_scale()
         return replace(options, **given)
 
 

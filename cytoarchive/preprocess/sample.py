@@ -20,16 +20,16 @@ from cytoarchive.methods.cytometry.shape import Form
 from cytoarchive.methods.cytometry.transforms import Scale, Transform
 from cytoarchive.methods.fine.sketch import MIN_EVENTS, Sketch, sketch
 from cytoarchive.preprocess.form import (
-    judge,
     likeliest_form,
     stain_positions,
+    stain_shape,
     stain_size,
     stated_form,
 )
 from cytoarchive.preprocess.options import SampleOptions
+from cytoarchive.preprocess.panel_scale import OVERSHOOT
 from cytoarchive.preprocess.raw import RawSample
-from cytoarchive.preprocess.settle import OVERSHOOT
-from cytoarchive.store.scales import ScaleEvidence
+from cytoarchive.store.scales import ScaleFacts
 
 # Raise this with any change that gives a file other channel names, values or scales. Samples are
 # then built again as a whole, so that no gate is computed on other events than the stored ones.
@@ -51,7 +51,7 @@ class PreprocessedSample:
     scales: list[Scale]
     subsample: NDArray  # compensated and linear, as channels by events
     notes: list[str]
-    evidence: ScaleEvidence
+    scale_facts: ScaleFacts
     top: float | None  # of the transformed values, or the range that is assumed for raw ones
 
     @property
@@ -64,10 +64,10 @@ class PreprocessedSample:
 
     @property
     def has_doubtful_scale(self) -> bool:
-        """Tell whether the values are read in one form although they clearly have the other."""
+        """Tell whether the values are read as raw but clearly look transformed, or the reverse."""
         if any(channel.decades for channel in self.raw.channels):  # These can be read in either.
             return False
-        return {self.evidence.shape, self.evidence.form} == {"raw", "transformed"}
+        return {self.scale_facts.shape, self.scale_facts.form} == {"raw", "transformed"}
 
     @property
     def markers(self) -> list[str]:
@@ -131,7 +131,7 @@ def preprocess(raw: RawSample, options: SampleOptions, rules: Rules) -> Preproce
         spare = [n.column for n in naming.names if n.kind == "fluorescence" and not n.compared_as]
         if spare:
             notes.append(f"these have no marker, and are not compared: {listed(spare)}")
-    shape, stated = judge(raw, naming), stated_form(raw, options)
+    shape, stated = stain_shape(raw, naming), stated_form(raw, options)
     form = stated or options.form or likeliest_form(shape)
     transform = _transform(form, naming, options)
     if form == "transformed":
@@ -158,7 +158,7 @@ def preprocess(raw: RawSample, options: SampleOptions, rules: Rules) -> Preproce
         notes.append(f"the instrument's range is not stated; {top:,.0f} is assumed")
     if transform in ("arcsinh", "logicle") and not unstated:
         stated_top = max((ranges[i] or 0 for i in stains), default=None)
-    evidence = ScaleEvidence(
+    scale_facts = ScaleFacts(
         instrument=acquisition(raw.data_set.keywords).instrument,
         form=form,
         is_form_stated=stated is not None,
@@ -182,7 +182,7 @@ def preprocess(raw: RawSample, options: SampleOptions, rules: Rules) -> Preproce
         scales=scales,
         subsample=linear,
         notes=notes,
-        evidence=evidence,
+        scale_facts=scale_facts,
         top=top,
     )
 

@@ -162,8 +162,8 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Caption:
-    """What a block of comments says about a report or about one query."""
+class CommentBlock:
+    """What the SQL comments above a query, or at the top of a report, say."""
 
     title: str
     note: str
@@ -179,10 +179,10 @@ def parse_report(name: str, script: str) -> Document:
     sections: list[Section] = []
     for statement in statements(body):
         query = LEADING_COMMENTS.sub("", statement, count=1)
-        caption = _parse_comments(statement.removesuffix(query))
-        defaults |= caption.defaults
-        if caption.title.lower() != IF_EMPTY:
-            sections.append(Section(caption.title, caption.note, query.strip(), caption.chart))
+        block = _parse_comments(statement.removesuffix(query))
+        defaults |= block.defaults
+        if block.title.lower() != IF_EMPTY:
+            sections.append(Section(block.title, block.note, query.strip(), block.chart))
         elif sections:
             sections[-1] = replace(sections[-1], why_empty_query=query.strip())
         else:
@@ -207,7 +207,8 @@ def _split_opening_comment(script: str) -> tuple[str, str]:
     return "", script
 
 
-def _parse_comments(comments: str) -> Caption:
+def _parse_comments(comments: str) -> CommentBlock:
+    """Read a title, a note, a chart and the defaults of parameters from SQL comments."""
     text_lines, chart, defaults = [], None, {}
     for comment in comments.splitlines():
         line = comment.strip().removeprefix("--").strip()
@@ -218,4 +219,4 @@ def _parse_comments(comments: str) -> Caption:
         elif line:
             text_lines.append(line)
     title, *note_lines = text_lines or [""]
-    return Caption(title, " ".join(note_lines), chart, defaults)
+    return CommentBlock(title, " ".join(note_lines), chart, defaults)

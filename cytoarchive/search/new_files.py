@@ -173,8 +173,8 @@ def _check_scale(samples: IndexedSamples, sample: PreprocessedSample) -> None:
         return
     nearest = max(related, key=lambda panel: len(shared_markers(sample.markers, panel.markers)))
     ratio = ""
-    if nearest.index.top and nearest.index.size and sample.evidence.size:
-        times = float(f"{sample.evidence.size / nearest.index.size:.2g}")
+    if nearest.index.top and nearest.index.size and sample.scale_facts.size:
+        times = float(f"{sample.scale_facts.size / nearest.index.size:.2g}")
         ratio = f"and about {times:,g} times"
     raise InputError(
         f"its values are {describe_scale(sample.scale)}, {ratio or 'unlike'} those of the samples "

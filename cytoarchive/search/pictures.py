@@ -105,7 +105,7 @@ def _dots(store: Store, tube: SearchedTube, population: str) -> Dots:
 
 
 def _place(samples: IndexedSamples, tube: SearchedTube) -> Point:
-    """Place a tube on the map of its panel, by its divergences from the landmarks."""
+    """Place a tube on its panel's map of similar samples, by its divergences from landmarks."""
     for panel in samples.panels:
         if panel.scale == tube.scale and is_same_panel(tube.markers, panel.markers):
             break

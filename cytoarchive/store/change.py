@@ -1,7 +1,7 @@
 """Change an archive's files and catalog together, so that a crash leaves it before or after.
 
 New files wait in `incoming/`. A journal there lists every file that is about to be placed or
-released; whenever it is found, those that the catalog does not name are deleted.
+deleted. Whenever a journal is found, its files that the catalog does not name are deleted.
 """
 
 import shutil
@@ -27,6 +27,7 @@ NAMED_FILES = """
 
 
 def journalled(folder: Path) -> set[str]:
+    """Return the names of the files that the journal lists."""
     try:
         return set((folder / JOURNAL).read_text().split())
     except FileNotFoundError:
@@ -40,7 +41,7 @@ class Change(StagingArea):
         super().__init__(catalog.folder, {})
         self.catalog, self._actor = catalog, actor
         self._incoming, self._journal = self.folder / INCOMING, self.folder / JOURNAL
-        self._released: list[str] = []
+        self._to_delete: list[str] = []  # after the commit, unless the catalog still names them
         self._entries: list[audit.LogEntry] = []
 
     def stage(self, path: Path, name: str) -> str:
@@ -52,7 +53,7 @@ class Change(StagingArea):
         """Have samples' files deleted after the next commit, unless they are still in use."""
         with self.catalog.opened() as db:
             query = f"SELECT name FROM ({NAMED_FILES}) WHERE key IN {sql_list(keys)}"
-            self._released += column(db, query)
+            self._to_delete += column(db, query)
 
     def log(
         self,
@@ -83,7 +84,7 @@ class Change(StagingArea):
         self._place_files()
         with self._rewritten() if erase else self._transaction() as db:
             yield db
-        self.settle()
+        self.clean_up()
 
     @contextmanager
     def rehearsal(self) -> Iterator[Db]:
@@ -94,10 +95,10 @@ class Change(StagingArea):
                 yield db
             finally:
                 db.rollback()
-        self.settle()
+        self.clean_up()
 
-    def settle(self) -> None:
-        """Finish or undo the moves of files, according to the catalog."""
+    def clean_up(self) -> None:
+        """Delete the journal's files that the catalog does not name, and empty `incoming/`."""
         self.await_flushes()
         if listed := journalled(self.folder):
             with self.catalog.opened() as db:
@@ -109,7 +110,7 @@ class Change(StagingArea):
                     path.unlink()
         if self._incoming.exists():
             shutil.rmtree(self._incoming)
-        self.staged, self._released, self._entries = {}, [], []
+        self.staged, self._to_delete, self._entries = {}, [], []
 
     @contextmanager
     def _transaction(self) -> Iterator[Db]:
@@ -143,10 +144,14 @@ class Change(StagingArea):
         update_views(db, self.folder)
 
     def _place_files(self) -> None:
-        if not self.staged and not self._released:
+        """Move the staged files into the archive, after listing them in the journal.
+
+        The journal also lists the files to delete after the commit.
+        """
+        if not self.staged and not self._to_delete:
             return
         self._incoming.mkdir(exist_ok=True)
-        self._journal.write_text("\n".join([*self.staged, *self._released, ""]))
+        self._journal.write_text("\n".join([*self.staged, *self._to_delete, ""]))
         parallel_map(files.sync, [self._journal, self._incoming, self.folder])
         folders = {(self.folder / name).parent for name in self.staged}
         for folder in folders:

@@ -96,7 +96,10 @@ class GateColumns:
 
     @property
     def _may_be_unknown(self) -> bool:
-        """A condition decides every event, and an event of unknown class is in no class."""
+        """Tell whether an event's membership can be NULL.
+
+        A SQL condition decides every event, and an event of unknown class is in no class.
+        """
         return not self.classes and self.sources != {"SQL"}
 
 

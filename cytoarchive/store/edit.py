@@ -11,7 +11,7 @@ from cytoarchive.store.sql import Db
 
 @dataclass(frozen=True)
 class Edit:
-    """It says only what the user changes. What that makes stale is worked out from it."""
+    """What the user changes. The data that this makes stale is worked out from it."""
 
     definitions: Definitions | None = None  # None: they stay as they are.
     options: Mapping[str, str] = field(default_factory=dict)  # new SampleOptions as JSON, by key

@@ -51,7 +51,7 @@ class RemovedIds:
         return bool(self.with_patient and id) and self.digest(kind, id or "") in self.with_patient
 
     def was_erased(self, kind: Kind, id: str | None) -> bool:
-        """Tell whether it was removed with its patient."""
+        """Tell whether a sample, case or patient was removed by erasing the patient."""
         return self.was_removed(kind, id) and self.with_patient[self.digest(kind, id or "")]
 
     def forget(self, db: Db, restored: Iterable[tuple[Kind, str | None]]) -> None:
@@ -143,7 +143,7 @@ def _remember(db: Db, erasure: Erasure) -> None:
 
 
 def _erase_log(db: Db, erasure: Erasure, patients: set[str]) -> set[str]:
-    """Delete the log's lines about them, and blank their ids in the lines about others.
+    """Delete the log's lines about the erased samples and cases, and blank their ids elsewhere.
 
     Returns the values that the deleted lines held, in lower case.
     """
@@ -187,5 +187,5 @@ def _erase_from_typed_sql(db: Db, before: set[str]) -> None:
 
 
 def _has_typed_sql(db: Db) -> bool:
-    """Two places hold SQL as it was typed: a batch correction, and the log of earlier formats."""
+    """Tell whether SQL is stored as it was typed: in a batch correction, or in an older log."""
     return bool(setting(db, "batch_reference") or column(db, f"SELECT 1 {VERBATIM_LINES} LIMIT 1"))

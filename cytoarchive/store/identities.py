@@ -28,7 +28,7 @@ class KnownCase(NamedTuple):
 
 
 class Source(NamedTuple):
-    """One sample in one file, as that arrived under one path."""
+    """Where a sample came from: its place in an original file, and that file's names."""
 
     key: str
     original: str

@@ -3,18 +3,18 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from cytoarchive.store.indexes import Index, IndexEntry, K, Scope
+from cytoarchive.store.indexes import Index, IndexEntry, IndexScope, K
 from cytoarchive.store.sql import Db, insert, literal, registered, sql_list
 
 NeighborPair = tuple[str, str, float]  # a sample's key, its neighbour's key, and their divergence
 
 
-def delete_index(db: Db, scope: Scope) -> None:
+def delete_index(db: Db, scope: IndexScope) -> None:
     for table in ("indexes", "corrections", "members", "neighbors"):
         db.execute(f"DELETE FROM stored.{table} WHERE index_id = {literal(scope.id)}")
 
 
-def delete_members(db: Db, scope: Scope, keys: Collection[str]) -> None:
+def delete_members(db: Db, scope: IndexScope, keys: Collection[str]) -> None:
     """Take samples out of an index, and out of the other samples' lists of neighbours."""
     in_index, deleted = f"index_id = {literal(scope.id)}", sql_list(set(keys))
     db.execute(f"""
@@ -33,7 +33,7 @@ def insert_members(db: Db, rows: Sequence[dict[str, Any]]) -> None:
     insert(db, "stored.members", rows)
 
 
-def merge_neighbors(db: Db, scope: Scope, pairs: Sequence[NeighborPair]) -> None:
+def merge_neighbors(db: Db, scope: IndexScope, pairs: Sequence[NeighborPair]) -> None:
     """Add the pairs to the samples' lists, and keep the K nearest neighbours in each list."""
     keys, neighbor_keys, divergences = zip(*pairs, strict=True)
     columns = {"key": keys, "neighbor_key": neighbor_keys, "divergence": divergences}
@@ -53,18 +53,18 @@ def merge_neighbors(db: Db, scope: Scope, pairs: Sequence[NeighborPair]) -> None
 
 
 def entries_of(db: Db, keys: Collection[str]) -> set[IndexEntry]:
-    """Return each place that these samples have in an index."""
+    """Return an entry for each of these samples in each search index that holds it."""
     if not keys:
         return set()
     query = f"""SELECT panel_id, transform, population, markers, top, key, sketch_file
         FROM stored.members JOIN stored.indexes USING (index_id) WHERE key IN {sql_list(keys)}"""
     return {
-        IndexEntry(Scope(panel, transform, population, tuple(markers), top), key, file)
+        IndexEntry(IndexScope(panel, transform, population, tuple(markers), top), key, file)
         for panel, transform, population, markers, top, key, file in db.execute(query).fetchall()
     }
 
 
-def neighbor_reach(db: Db, scope: Scope, leaving: Collection[str]) -> dict[str, float | None]:
+def neighbor_reach(db: Db, scope: IndexScope, leaving: Collection[str]) -> dict[str, float | None]:
     """Return the divergence below which a new sample enters each sample's list of neighbours.
 
     It is None for a list that loses one of the `leaving` samples.

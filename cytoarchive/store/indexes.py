@@ -27,14 +27,14 @@ WEIGHTINGS = ("rare", "even")
 
 
 @dataclass(frozen=True)
-class Scope:
-    """Which samples an index holds: those with the same panel, scale and population."""
+class IndexScope:
+    """Which samples one search index holds: those with the same panel, scale and population."""
 
     panel_id: str
     transform: str
     population: str
     markers: tuple[str, ...] = field(compare=False)
-    top: float | None = None  # of values that came transformed; an earlier format recorded none
+    top: float | None = None  # of values that came transformed; an older release recorded none
 
     @property
     def id(self) -> str:
@@ -43,9 +43,9 @@ class Scope:
 
 @dataclass(frozen=True)
 class IndexEntry:
-    """One sample in one index."""
+    """One sample in one search index."""
 
-    scope: Scope
+    scope: IndexScope
     key: str
     sketch_file: str
 
@@ -78,9 +78,9 @@ class Batches:
 
 @dataclass(frozen=True)
 class Index:
-    """What is fitted once for the samples of one scope, and is used to compare them."""
+    """A search index: what is fitted once to the samples of one scope, to compare them."""
 
-    scope: Scope
+    scope: IndexScope
     space: Space
     codebook: NDArray
     n_fitted: int
@@ -122,7 +122,7 @@ class Index:
         }
 
     def correction_rows(self) -> list[dict[str, Any]]:
-        """Return a row of `stored.corrections` for each batch."""
+        """Return a row of `stored.corrections` for each batch of samples in this search index."""
         arrays = {batch: fitted.to_array() for batch, fitted in self.batches.corrections.items()}
         return [
             {"index_id": self.scope.id, "batch": batch, "n_fitted": n}
@@ -133,7 +133,7 @@ class Index:
 
 @dataclass(frozen=True)
 class Members:
-    """The samples of one index. Each field has an item for each sample."""
+    """The samples of one search index. Each field has an item for each sample."""
 
     keys: list[str]
     sketch_files: list[str]
@@ -146,10 +146,10 @@ def parse_bandwidth(text: str) -> Bandwidth:
     return "maximal" if text == "maximal" else float(text)
 
 
-def load_indexes(db: Db, where: str = "true") -> dict[Scope, Index]:
+def load_indexes(db: Db, where: str = "true") -> dict[IndexScope, Index]:
     indexes, corrections = {}, records(db, "FROM stored.corrections ORDER BY batch")
     for row in records(db, f"FROM stored.indexes WHERE {where} ORDER BY index_id"):
-        scope = Scope(
+        scope = IndexScope(
             row["panel_id"], row["transform"], row["population"], tuple(row["markers"]), row["top"]
         )
         unit, rarity, batches = np.array(row["unit"], np.float32), None, Batches()
@@ -167,7 +167,7 @@ def load_indexes(db: Db, where: str = "true") -> dict[Scope, Index]:
     return indexes
 
 
-def load_members(db: Db, scope: Scope) -> Members:
+def load_members(db: Db, scope: IndexScope) -> Members:
     """Read the samples of an index, in the order of their keys."""
     rows = f"FROM stored.members WHERE index_id = {literal(scope.id)}"
     query = f"SELECT key, sketch_file, landmark, misfit, shares, logs {rows}"

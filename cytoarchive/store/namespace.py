@@ -56,7 +56,10 @@ def check_populations(db: Db, gates: Mapping[str, GateKind], name: str, kind: Ga
 
 
 def _can_replace(new: GateKind, old: GateKind) -> bool:
-    """Labels with classes and labels without are not mixed, as other samples keep the old ones."""
+    """Tell whether a new gate may replace an old one of the same name.
+
+    Labels with classes and labels without are not mixed, as other samples keep the old labels.
+    """
     is_alike = new.made_by == "gate" or (new.classes is None) == (old.classes is None)
     return new.made_by == old.made_by and is_alike
 

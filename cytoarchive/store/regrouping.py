@@ -13,7 +13,10 @@ StatedValues = Mapping[str, Mapping[str, Any]]  # a sheet's values, by case and 
 
 
 def rename_samples(writer: MetadataWriter, ids: Mapping[str, str]) -> dict[str, str]:
-    """Give samples new ids, by key. Returns those whose case bore the old id, and should follow."""
+    """Give samples new ids, by key.
+
+    Returns the samples whose case had the sample's old id, and should get the new id too.
+    """
     db, before = writer.db, _set(writer.db, "sample_id", ids)
     if not before:
         return {}

@@ -45,7 +45,7 @@ def archive_state(db: Db) -> ArchiveState:
 
 
 def model_versions(db: Db) -> list[ModelVersion]:
-    """List the version of each trained gate, classifier and index."""
+    """List the version of each trained gate, classifier and search index."""
     query = """
         SELECT 'gate' AS kind, name, version::VARCHAR AS version FROM stored.gates
         UNION ALL SELECT 'classifier', name, version::VARCHAR FROM stored.classifiers

@@ -19,62 +19,69 @@ GROUPS = """
 
 
 @dataclass(frozen=True)
-class ScaleEvidence:
-    """One sample's evidence. Its numbers are rounded, so that many samples have the same."""
+class ScaleFacts:
+    """What one sample's file shows about its scale.
+
+    The numbers are rounded, so that many samples have equal facts and can be handled as one.
+    """
 
     instrument: str | None
-    form: Form  # in which it was read
+    form: Form  # whether it was read as raw or as transformed
     is_form_stated: bool  # by the user, or by the archive that exported the file
-    shape: Shape | None  # None if it was archived in an earlier format, and is not judged yet
-    size: float | None  # of its stains as they are stored; None if it is not judged yet
+    shape: Shape | None  # how raw or transformed it looks; None if an older release archived it
+    size: float | None  # how high its brightest stain reaches; None if it was not measured
     reach: float | None  # the highest linear value of the raw channels that state no range
-    stated_top: float | None  # by the user or the file
+    stated_top: float | None  # the upper end of its scale, as the user or the file gives it
 
 
 @dataclass(frozen=True)
-class PanelEvidence:
+class PanelFacts:
+    """The scale facts of all the samples of one panel."""
+
     markers: tuple[str, ...]
-    samples: Counter[ScaleEvidence]
-    tops: set[tuple[ScaleEvidence, float | None]]  # that its samples have now
+    samples: Counter[ScaleFacts]
+    tops: set[tuple[ScaleFacts, float | None]]  # the upper ends that the samples' scales have now
 
 
 @dataclass(frozen=True)
-class EvidenceGroup:
-    evidence: ScaleEvidence
+class SampleGroup:
+    """The samples of a panel that have equal scale facts and the same top."""
+
+    scale_facts: ScaleFacts
     top: float | None
     keys: list[str]
 
 
 @dataclass(frozen=True)
-class UnjudgedExample:
-    """Some similar samples that an earlier version archived, and the events of one of them."""
+class UncheckedExample:
+    """Similar samples whose distribution was never measured, and the events of one of them."""
 
     keys: list[str]
     events_file: str
     stains: list[str]
 
 
-def load_evidence(db: Db) -> dict[str, PanelEvidence]:
-    """Return the evidence of each panel's samples, by the panel's id."""
-    panels: dict[str, PanelEvidence] = {}
+def load_scale_facts(db: Db) -> dict[str, PanelFacts]:
+    """Return the scale facts of each panel's samples, by the panel's id."""
+    panels: dict[str, PanelFacts] = {}
     rows = db.execute(GROUPS.format("count(*)")).fetchall()
     for panel_id, markers, top, *fields, n_samples in rows:
-        panel = panels.setdefault(panel_id, PanelEvidence(tuple(markers), Counter(), set()))
-        panel.samples[ScaleEvidence(*fields)] += n_samples
-        panel.tops.add((ScaleEvidence(*fields), top))
+        panel = panels.setdefault(panel_id, PanelFacts(tuple(markers), Counter(), set()))
+        panel.samples[ScaleFacts(*fields)] += n_samples
+        panel.tops.add((ScaleFacts(*fields), top))
     return panels
 
 
-def samples_by_evidence(db: Db) -> dict[str, list[EvidenceGroup]]:
-    """Return each panel's samples, grouped by their evidence and their top."""
-    panels: dict[str, list[EvidenceGroup]] = {}
+def samples_by_scale_facts(db: Db) -> dict[str, list[SampleGroup]]:
+    """Return each panel's samples, grouped by their scale facts and their top."""
+    panels: dict[str, list[SampleGroup]] = {}
     for panel_id, _, top, *fields, keys in db.execute(GROUPS.format("list(key)")).fetchall():
-        panels.setdefault(panel_id, []).append(EvidenceGroup(ScaleEvidence(*fields), top, keys))
+        panels.setdefault(panel_id, []).append(SampleGroup(ScaleFacts(*fields), top, keys))
     return panels
 
 
 def scales_of_mixed_panels(db: Db, keys: list[str]) -> dict[str, dict[str, int]]:
-    """Count the specimens on each scale, in those of these samples' panels that have several."""
+    """Count the specimens on each scale, in these samples' panels that have several scales."""
     query = f"""
         SELECT panel_id, scale, count(*) FROM stored.scales JOIN stored.derived USING (key)
         WHERE tube_role = 'specimen'
@@ -86,20 +93,20 @@ def scales_of_mixed_panels(db: Db, keys: list[str]) -> dict[str, dict[str, int]]
     return panels
 
 
-def samples_to_judge_again(db: Db) -> list[str]:
-    """Return the keys of the samples that keep a form which an earlier version chose for them."""
+def samples_to_check_again(db: Db) -> list[str]:
+    """Return the keys of the samples that an older release may have read in the wrong form."""
     query = """SELECT key FROM stored.scales JOIN stored.derived USING (key)
         WHERE NOT is_form_stated AND (shape IS NULL OR doubtful_scale) ORDER BY key"""
     return column(db, query)
 
 
 def doubtful_samples(db: Db) -> set[str]:
-    """Return the keys of the samples that were read against the evidence of their shape."""
+    """Return the keys of the samples that are read as raw but look transformed, or the reverse."""
     return set(column(db, "SELECT key FROM stored.derived WHERE doubtful_scale"))
 
 
-def unjudged_examples(db: Db) -> list[UnjudgedExample]:
-    """Group the raw specimens that are not judged yet by panel and instrument."""
+def unchecked_examples(db: Db) -> list[UncheckedExample]:
+    """Group the raw specimens whose distribution was never measured, by panel and instrument."""
     query = """
         WITH examples AS (
             SELECT list(key) AS keys, min(key) AS key, arg_min(events_file, key) AS events_file
@@ -111,11 +118,11 @@ def unjudged_examples(db: Db) -> list[UnjudgedExample]:
         SELECT any_value(keys), events_file, list(name)
         FROM examples JOIN stored.channels USING (key)
         WHERE compared_as IS NOT NULL AND kind <> 'scatter' GROUP BY events_file"""
-    return [UnjudgedExample(*row) for row in db.execute(query).fetchall()]
+    return [UncheckedExample(*row) for row in db.execute(query).fetchall()]
 
 
-def example_stains(folder: Path, example: UnjudgedExample, n_events: int) -> NDArray:
-    """Return the stored stains of about so many of the example's events, as channels by events."""
+def example_stains(folder: Path, example: UncheckedExample, n_events: int) -> NDArray:
+    """Return the stored stains of about `n_events` events of the example, as channels by events."""
     import pyarrow.parquet as pq
 
     path = folder / example.events_file

@@ -28,7 +28,7 @@ def literal(text: object) -> str:
 
 
 def sql_list(texts: Iterable[str]) -> str:
-    """The right side of `IN`. As one literal it stays quick for a hundred thousand ids."""
+    """Return the right side of `IN`, as one literal, which stays quick for 100,000 ids."""
     return f"(SELECT unnest(from_json({literal(json.dumps(list(texts)))}, '[\"VARCHAR\"]')))"
 
 

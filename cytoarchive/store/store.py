@@ -131,11 +131,11 @@ class Store:
             )
         with writer(self.folder):
             change = Change(self.catalog, self.actor)
-            change.settle()
+            change.clean_up()
             try:
                 yield change
             finally:
-                change.settle()
+                change.clean_up()
 
     def _create(self) -> None:
         from cytoarchive.store.change import Change
@@ -163,7 +163,7 @@ class Store:
             (self.folder / "catalog.lock").touch()
             fresh.replace(self.catalog.path)
             sync(self.folder)
-            change.settle()
+            change.clean_up()
 
 
 @contextmanager

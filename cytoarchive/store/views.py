@@ -9,7 +9,7 @@ from string import Template
 
 from cytoarchive.methods.cytometry.markers import marker_order
 from cytoarchive.methods.cytometry.membership import population_names
-from cytoarchive.methods.cytometry.transforms import LOGICLE, TOP_PER_COFACTOR
+from cytoarchive.methods.cytometry.transforms import LOGICLE, TOP_TO_COFACTOR_RATIO
 from cytoarchive.store import sql
 from cytoarchive.store.catalog import memory
 from cytoarchive.store.columns import GateColumns, field_id, parquet_schema, select_list
@@ -77,7 +77,7 @@ def _script(db: Db) -> str:
         label_names=", ".join(map(literal, labels)),
         label_values=", ".join(map(label_sql, labels.values())),
         percents=_percents(gates),
-        top_per_cofactor=TOP_PER_COFACTOR,
+        top_per_cofactor=TOP_TO_COFACTOR_RATIO,
         **_events(channels, gates),
         **_scales(channels),
         **_logicle(),

@@ -30,7 +30,7 @@ def matches_display(matches: Matches) -> dict[str, Any]:
 
 
 def map_display(points: list[MapPointRow], column: str) -> dict[str, Any]:
-    """Return one index's points as a table, with a symbol for each row, and the legend."""
+    """Return the points of one map of similar samples, each with its symbol, and the legend."""
     coloring = color_points([point["value"] for point in points], column)
     return {
         "index_id": points[0]["index_id"],

@@ -41,7 +41,7 @@ class Job:
 
 
 class Jobs:
-    """A job's messages hold ids and files' names, so they are forgotten after any removal."""
+    """The service's jobs. Their messages hold ids, so they are forgotten after any removal."""
 
     def __init__(self, archive: Path) -> None:
         self._catalog = Catalog(archive.resolve())

@@ -32,7 +32,7 @@ class Uploads:
         return path
 
     def shown(self, text: str) -> str:
-        """A message with the files under the names that their sender knows."""
+        """Return a message with each file under the name that its sender knows."""
         return re.sub(re.escape(str(self._folder)) + r"[/\\]\d+[/\\]", "", text)
 
     def close(self) -> None:

@@ -158,7 +158,10 @@ def _marker_in_label(channel: Channel) -> Marker | None:
 
 
 def _known_antibody(marker: Marker | None) -> Marker | None:
-    """Leave out dyes, because detectors are named after them too: `DAPI-A`, `GFP-A`."""
+    """Return the marker if it is a known antibody, and not a dye.
+
+    Dyes are left out because detectors are named after them too: `DAPI-A`, `GFP-A`.
+    """
     stains = ("DAPI", "PI", "7-AAD", "Hoechst", "GFP", "DRAQ5", "DRAQ7")
     return marker if marker and marker.known and marker.name not in stains else None
 

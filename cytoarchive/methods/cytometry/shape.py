@@ -20,7 +20,7 @@ Form = Literal["raw", "transformed"]
 Shape = Literal["raw", "probably raw", "unclear", "probably transformed", "transformed"]
 
 # These limits were chosen on real files from 25 instruments, raw and under each transform.
-MIN_EVENTS = 100  # Fewer have no shape to judge.
+MIN_EVENTS = 100  # Fewer events show no clear distribution.
 OUTLIERS = 0.002  # the share of events that is left out at each end
 # The next four are ratios of the bright events' SD to that of the dim ones.
 RAW_RATIO = 3
@@ -82,7 +82,7 @@ class Split:
 
 
 def shape_of(stains: NDArray) -> Shape:
-    """Judge stored values, given as channels by events."""
+    """Tell how raw or transformed stored values look. They are given as channels by events."""
     splits = [split for values in stains if (split := split_channel(values))]
     if not splits:
         return "probably raw"

@@ -14,8 +14,10 @@ from cytoarchive.methods.cytometry.detectors import Kind
 # A sample's transform. `none` is for values that came transformed.
 Transform = Literal["arcsinh", "logicle", "mass", "none"]
 
-TOP_PER_COFACTOR = 1750  # the customary cofactor of 150 on an 18-bit instrument
-MASS_TOP = 5 * TOP_PER_COFACTOR  # ion counts have no range; their customary cofactor is 5
+# The scale is arcsinh(value / cofactor), and the cofactor is the top of the instrument's range
+# divided by this. That gives the customary cofactor of 150 on an 18-bit instrument.
+TOP_TO_COFACTOR_RATIO = 1750
+MASS_TOP = 5 * TOP_TO_COFACTOR_RATIO  # ion counts have no range; their customary cofactor is 5
 LOGICLE = {"w": 0.5, "m": 4.5, "a": 0}  # the customary parameters
 USUAL_RANGES = (2**18, 2**20, 2**22, 2**24, 2**32)
 RANGE_OVERSHOOT = 1.25  # Compensation can lift values this far above the instrument's range.
@@ -48,12 +50,12 @@ class Scale:
     """The function that puts one channel's linear values on the common scale."""
 
     function: Literal["linear", "arcsinh", "logicle", "none"]
-    top: float = 1
+    top: float = 1  # the linear value that becomes 1
 
     def __call__(self, linear: NDArray) -> NDArray:
         if self.function == "arcsinh":
-            stretched = np.arcsinh(linear * np.float32(TOP_PER_COFACTOR / self.top))
-            return stretched / np.float32(np.arcsinh(TOP_PER_COFACTOR))
+            stretched = np.arcsinh(linear * np.float32(TOP_TO_COFACTOR_RATIO / self.top))
+            return stretched / np.float32(np.arcsinh(TOP_TO_COFACTOR_RATIO))
         if self.function == "logicle":
             from flowutils.transforms import logicle
 
@@ -113,7 +115,7 @@ def scale_for(kind: Kind, top: float, transform: Transform) -> Scale:
 
 def share_of_range(scaled: float) -> float:
     """Return the linear value at a point of the arcsinh scale, as a share of the range."""
-    return float(np.sinh(scaled * np.arcsinh(TOP_PER_COFACTOR)) / TOP_PER_COFACTOR)
+    return float(np.sinh(scaled * np.arcsinh(TOP_TO_COFACTOR_RATIO)) / TOP_TO_COFACTOR_RATIO)
 
 
 def is_instrument_range(top: float) -> bool:

@@ -9,7 +9,7 @@ BINS = 10  # for a reliability diagram; each holds a tenth of the range of proba
 
 
 def average_precision(right: NDArray) -> float:
-    """Score a ranking, from whether each case in it has the label. NaN if none has."""
+    """Score a ranking, from whether each case in it has the label. NaN if no case has it."""
     ranks = 1 + np.flatnonzero(right)
     if not len(ranks):
         return np.nan
@@ -37,6 +37,9 @@ def reliability(probabilities: NDArray, right: NDArray) -> list[CalibrationRow]:
 
 
 def calibration_error(bins: list[CalibrationRow]) -> float:
-    """Return the mean gap between stated and right, with each bin weighted by its cases."""
+    """Return the mean gap between the stated probability and the share of right answers.
+
+    Each bin is weighted by its number of cases.
+    """
     gaps = [abs(row["stated"] - row["right"]) for row in bins]
     return float(np.average(gaps, weights=[row["cases"] for row in bins]))

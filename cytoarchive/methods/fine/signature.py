@@ -43,7 +43,7 @@ class Signatures:
         return np.maximum(self._signed_estimates(others), 0)
 
     def map_estimates(self, others: "Signatures") -> NDArray:
-        """Return estimates that are zero only for identical samples, as a map needs them.
+        """Return estimates for the map of similar samples: zero only for identical samples.
 
         Noise makes some estimates between replicates negative. At zero, a chain of such pairs would
         become one point. So low estimates follow a curve that keeps their order and stays positive.

@@ -71,7 +71,7 @@ class SampleChannels:
             return dimension.scale
         common = self.common_scales[self.position(dimension.channels[0], dimension)]
         if common.function == "arcsinh":
-            decades = float(np.arcsinh(transforms.TOP_PER_COFACTOR)) / LN10
+            decades = float(np.arcsinh(transforms.TOP_TO_COFACTOR_RATIO)) / LN10
             return ArcsinhScale(top=common.top, decades=decades)
         if common.function == "logicle":
             usual = transforms.LOGICLE

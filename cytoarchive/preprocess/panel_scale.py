@@ -1,9 +1,14 @@
-"""Settle what single files leave open about their scale, from all the samples of their panel.
+"""Choose the scale of samples whose files do not state it, from all the samples of their panel.
+
+A scale has a form and a top. The form says whether the values are raw, or were transformed before
+the file was written. The top is the upper end: the instrument's range, or the end of the
+transformed axis. A sample's shape is how raw or transformed its distribution looks, and its size
+is how high its brightest stain reaches.
 
 The result depends only on which samples there are, and not on the order in which they came.
 
 - Raw samples of one instrument that state no range get one range. It is the one that most of the
-  panel's samples state or, without one, the least usual range that holds the values of them all.
+  panel's samples state or, without one, the smallest usual range that holds all their values.
 - Transformed samples are sorted by the size of their values. A gap starts another scale.
 - A tube whose shape says little, such as an unstained one, follows the transformed tubes near it.
 """
@@ -16,29 +21,31 @@ import numpy as np
 
 from cytoarchive.methods.cytometry.shape import Form
 from cytoarchive.methods.cytometry.transforms import assumed_range, transformed_top
-from cytoarchive.store.scales import ScaleEvidence
+from cytoarchive.store.scales import ScaleFacts
 
 OVERSHOOT = 4  # If values exceed a range by more than this ratio, the range is wrong.
 SCALE_GAP = 1.8  # Neighbouring samples whose sizes differ by more are on different scales.
 DIMMEST = 3.5  # An unstained tube's values are at most this many times smaller than stained ones.
 
-Samples = Mapping[ScaleEvidence, int]  # of one panel, each with the number of samples that have it
+Samples = Mapping[ScaleFacts, int]  # of one panel, each with the number of samples that have it
 
 
 @dataclass(frozen=True)
-class Settled:
+class ChosenScale:
+    """How a sample's values are read: as raw or as transformed, and up to which value."""
+
     form: Form
-    top: float | None  # None if the sample's evidence is not enough until it is built in that form
+    top: float | None  # None if it is not known until the sample is read again in this form
 
 
-def settle(samples: Samples) -> dict[ScaleEvidence, Settled]:
-    """Return the form and the top that each of one panel's samples should have."""
+def choose_scales(samples: Samples) -> dict[ScaleFacts, ChosenScale]:
+    """Return the scale that each of one panel's samples should have."""
     stained = [one for one in samples if one.shape == "transformed" and one.form == "transformed"]
     transformed = {one: n for one, n in samples.items() if _form(one, stained) == "transformed"}
     raw = {one: n for one, n in samples.items() if one not in transformed}
     tops = _transformed_tops(transformed, stained) | _ranges(raw)
     return {
-        one: Settled("transformed" if one in transformed else "raw", tops.get(one))
+        one: ChosenScale("transformed" if one in transformed else "raw", tops.get(one))
         for one in samples
     }
 
@@ -50,21 +57,27 @@ def is_near(size: float | None, archived_size: float | None) -> bool:
     return archived_size / DIMMEST <= size <= archived_size * SCALE_GAP
 
 
-def _form(one: ScaleEvidence, stained: list[ScaleEvidence]) -> Form:
+def _form(one: ScaleFacts, stained: list[ScaleFacts]) -> Form:
+    """Return whether to read a sample as raw or as transformed.
+
+    A sample that is only probably raw is read as transformed if its values are about as large as
+    those of a `stained` transformed sample from the same instrument.
+    """
     if one.is_form_stated or one.shape != "probably raw":
         return one.form
     alike = (other for other in stained if other.instrument == one.instrument)
     return "transformed" if any(is_near(one.size, other.size) for other in alike) else "raw"
 
 
-def _transformed_tops(samples: Samples, stained: list[ScaleEvidence]) -> dict[ScaleEvidence, float]:
+def _transformed_tops(samples: Samples, stained: list[ScaleFacts]) -> dict[ScaleFacts, float]:
+    """Group transformed samples by the size of their values, and give each its group's top."""
     sizes = {one: _size_if_stained(one, stained) for one in samples if one.size is not None}
-    groups: list[list[ScaleEvidence]] = []
+    groups: list[list[ScaleFacts]] = []
     for one in sorted(sizes, key=sizes.__getitem__):
         if not groups or sizes[one] > SCALE_GAP * sizes[groups[-1][-1]]:
             groups.append([])
         groups[-1].append(one)
-    tops: dict[ScaleEvidence, float] = {}
+    tops: dict[ScaleFacts, float] = {}
     for group in groups:
         median = np.median(
             np.repeat([sizes[one] for one in group], [samples[one] for one in group])
@@ -75,8 +88,8 @@ def _transformed_tops(samples: Samples, stained: list[ScaleEvidence]) -> dict[Sc
     return tops
 
 
-def _size_if_stained(one: ScaleEvidence, stained: list[ScaleEvidence]) -> float:
-    """A tube that may be unstained counts with the size of the next brighter stained one."""
+def _size_if_stained(one: ScaleFacts, stained: list[ScaleFacts]) -> float:
+    """Return a sample's size or, if it may be unstained, that of the next brighter stained one."""
     size = one.size or 0
     if one.shape == "transformed":
         return size
@@ -84,8 +97,9 @@ def _size_if_stained(one: ScaleEvidence, stained: list[ScaleEvidence]) -> float:
     return min((other for other in near if other >= size), default=size)
 
 
-def _ranges(samples: Samples) -> dict[ScaleEvidence, float]:
-    ranges: dict[ScaleEvidence, float] = {}
+def _ranges(samples: Samples) -> dict[ScaleFacts, float]:
+    """Choose one range for each instrument's raw samples whose files state no range."""
+    ranges: dict[ScaleFacts, float] = {}
     for instrument in {one.instrument for one in samples if one.reach is not None}:
         unstated = [
             one for one in samples if one.reach is not None and one.instrument == instrument
