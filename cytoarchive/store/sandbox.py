@@ -11,9 +11,10 @@ import duckdb
 
 from cytoarchive.errors import QueryError
 from cytoarchive.store.catalog import memory
+from cytoarchive.store.joined_samples import joined_samples
 from cytoarchive.store.narrowing import Selected, add_unfiltered_views, narrow
 from cytoarchive.store.references import references
-from cytoarchive.store.sql import Db, column, literal
+from cytoarchive.store.sql import Db, column, literal, sql_list
 from cytoarchive.store.store import Store
 from cytoarchive.store.syntax import Syntax, parse
 
@@ -44,6 +45,8 @@ def sandbox(store: Store, sql: str, only: Selected | None = None) -> Iterator[Db
             narrow(db, only, reached.views)
         if reached.reads_events:
             _keep_first_samples(db, parse(sql))
+            if not needs_no_gates or "scaled_events" in reached.views:
+                _keep_joined_samples(db, sql)
             _bind_event_files(db, store)
         if needs_no_gates:  # Then no membership file is opened, and a join opens fewer files.
             db.execute("CREATE OR REPLACE VIEW events AS FROM stored.ungated_events")
@@ -88,6 +91,13 @@ def _keep_first_samples(db: Db, query: Syntax) -> None:
                     SEMI JOIN stored.samples USING (key)
                 ) WHERE n >= {query.first_rows}
             )""")
+
+
+def _keep_joined_samples(db: Db, sql: str) -> None:
+    """Keep only the samples that a join selects, where DuckDB would open every sample's files."""
+    if (ids := joined_samples(db, sql)) is not None:
+        db.execute(f"""DELETE FROM stored.derived
+            WHERE key NOT IN (SELECT key FROM stored.samples WHERE sample_id IN {sql_list(ids)})""")
 
 
 def _bind_event_files(db: Db, store: Store) -> None:

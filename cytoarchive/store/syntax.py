@@ -49,13 +49,13 @@ def parse(sql: str) -> Syntax:
     DuckDB gives no tree for a PIVOT without IN, for a statement that is not a query, or for SQL
     that is wrong.
     """
-    if nodes := _tree_nodes(without_explain(sql)):
+    if nodes := tree_nodes(without_explain(sql)):
         return _from_tree(nodes)
     words = frozenset(re.findall(r"\w+", sql.lower()))
     has_escapes = "\\" in sql  # An escape sequence can spell any name.
     relations = None if has_escapes else words | {f"stored.{word}" for word in words}
     constants = [token.text for token in tokens(sql) if token.kind == STRING]
-    strings = _strings(_tree_nodes(f"SELECT {', '.join(constants)}")) if constants else frozenset()
+    strings = _strings(tree_nodes(f"SELECT {', '.join(constants)}")) if constants else frozenset()
     return Syntax(relations, words, strings, reads_only=None)
 
 
@@ -82,8 +82,8 @@ def without_explain(sql: str) -> str:
     return sql.encode()[rest[0].start :].decode() if rest else sql
 
 
-def _tree_nodes(sql: str) -> list[dict[str, Any]]:
-    """Return every node of the syntax tree, or none if DuckDB gives no tree."""
+def tree_nodes(sql: str) -> list[dict[str, Any]]:
+    """Return every node of the syntax tree, with its root last. There are none without a tree."""
     if len(sql) > MAX_QUERY:
         return []
     nodes: list[dict[str, Any]] = []

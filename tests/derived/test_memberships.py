@@ -202,8 +202,33 @@ def test_a_query_opens_only_the_files_that_it_needs(gated):
             assert gated.one("SELECT count(CD45) FROM events") == 3 * N_EVENTS
         query = "SELECT count(CD45) FROM events JOIN samples USING (sample_id) WHERE case_id = 'c'"
         assert gated.one(query) == N_EVENTS
+        for source in ("events", "scaled_events"):
+            query = f"""SELECT count(*) FROM {source} JOIN cohort c USING (sample_id)
+                WHERE svm AND c.case_id LIKE 'c%'"""
+            assert gated.one(query) == sum(gated.expected["c"]["svm"])
         with pytest.raises(QueryError):
             gated.one("SELECT count_if(svm) FROM events")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "events JOIN cohort USING (sample_id) WHERE case_id IN ('a', 't') AND bright",
+        "samples s JOIN events e USING (sample_id) WHERE s.n_events > 50 AND e.sample_id <> 'a'",
+        "events JOIN cohort USING (sample_id) WHERE case_id = 'a' OR bright",
+        "events JOIN cohort USING (sample_id) WHERE case_id = 'nobody'",
+        "events JOIN cohort USING (sample_id) WHERE diagnosis IS NULL",
+        "events JOIN cohort bright USING (sample_id) WHERE bright IS NULL",
+        "events LEFT JOIN cohort USING (sample_id) WHERE case_id IS NULL",
+        "events JOIN cohort USING (sample_id) WHERE case_id = 'a' AND (SELECT count(*) FROM events"
+        f" WHERE bright IS NOT NULL) > {N_EVENTS}",
+        "events JOIN cohort USING (sample_id) WHERE case_id = 'a'"
+        " UNION ALL SELECT count(*), count(bright) FROM events",
+    ],
+)
+def test_selecting_the_joined_samples_first_changes_no_result(original, rest):
+    query = f"SELECT count(*), count(bright) FROM {rest}"
+    assert original.rows(query) == original.rows(f"FROM ({query})")
 
 
 @pytest.mark.parametrize(
