@@ -28,6 +28,8 @@ def plan_updates(
 
     A sample that leaves and arrives again with the same sketch stays where it is.
     """
+    if not (arrivals or leaving or refit_with):
+        return []
     with change.catalog.opened() as db:
         entries, batches = entries_of(db, leaving), recorded_batches(db)
     departures = {

@@ -37,7 +37,10 @@ OTHER_PROGRAM_WAIT = 5  # seconds, for one that ignores our locks, such as DuckD
 def memory() -> Db:
     """Start a separate DuckDB instance, which loads no extension and writes no temporary file."""
     off = ("autoinstall_known_extensions", "autoload_known_extensions")
-    db = duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": ""})
+    return _configured(duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": ""}))
+
+
+def _configured(db: Db) -> Db:
     db.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
     db.execute("SET lambda_syntax = 'ENABLE_SINGLE_ARROW'")  # the views' older, portable form
     return db
@@ -60,6 +63,13 @@ def borrowed() -> Iterator[Db]:
         db.close()
         raise
     idle.put(db)
+
+
+@contextmanager
+def _session() -> Iterator[Db]:
+    """Open a new connection to an idle instance. Its temporary tables and variables end with it."""
+    with borrowed() as instance, closing(instance.cursor()) as db:
+        yield _configured(db)
 
 
 @cache
@@ -136,7 +146,7 @@ class Catalog:
     @contextmanager
     def opened(self, *, write: bool = False) -> Iterator[Db]:
         """Open a connection that has the catalog as its default database."""
-        with closing(memory()) if write else borrowed() as db, self.attached(db, write=write):
+        with _session() if write else borrowed() as db, self.attached(db, write=write):
             db.execute("USE archive")
             yield db
 

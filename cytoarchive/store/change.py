@@ -5,13 +5,13 @@ deleted. Whenever a journal is found, its files that the catalog does not name a
 """
 
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from cytoarchive.methods.numerics.threads import parallel_map
 from cytoarchive.store import audit, files
-from cytoarchive.store.catalog import Catalog, attach
+from cytoarchive.store.catalog import Catalog, attach, memory
 from cytoarchive.store.sql import Db, column, set_setting, setting, sql_list
 from cytoarchive.store.staging import INCOMING, StagingArea
 from cytoarchive.store.views import update_views
@@ -49,8 +49,10 @@ class Change(StagingArea):
         self.staged[name] = path
         return name
 
-    def release_files_of(self, keys: Iterable[str]) -> None:
+    def release_files_of(self, keys: Collection[str]) -> None:
         """Have samples' files deleted after the next commit, unless they are still in use."""
+        if not keys:
+            return
         with self.catalog.opened() as db:
             query = f"SELECT name FROM ({NAMED_FILES}) WHERE key IN {sql_list(keys)}"
             self._to_delete += column(db, query)
@@ -128,7 +130,7 @@ class Change(StagingArea):
     def _rewritten(self) -> Iterator[Db]:
         """Deleted text survives in DuckDB's free space, so the rest is copied to a new file."""
         fresh = self.scratch(".duckdb")
-        with self.catalog.opened(write=True) as db:
+        with closing(memory()) as db, self.catalog.attached(db, write=True):
             db.execute("CHECKPOINT archive; COPY FROM DATABASE archive TO memory; USE memory")
             db.execute("DETACH archive")
             yield db

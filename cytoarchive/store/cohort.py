@@ -31,11 +31,15 @@ def case_labels(db: Db, name: str) -> list[tuple[str, str | None, str]]:
 
 
 def totals(db: Db) -> dict[str, Any]:
-    """Return the numbers of patients, cases, samples and events."""
+    """Return the numbers of patients, cases, samples and events.
+
+    As in the view `cases`, a case without a patient counts as one more patient.
+    """
     query = """
         SELECT
-            (SELECT count(DISTINCT patient_id) FROM cases) AS patients,
-            (SELECT count(*) FROM cases) AS cases,
+            (SELECT count(DISTINCT patient_id) + count(*) - count(patient_id) FROM stored.cases)
+                AS patients,
+            (SELECT count(*) FROM stored.cases) AS cases,
             count(*) AS samples,
             coalesce(sum(n_events), 0)::BIGINT AS events
         FROM samples"""
