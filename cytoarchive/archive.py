@@ -308,17 +308,19 @@ class Archive(ArchiveAccess):
         """
         from cytoarchive.formats.sheet import read_sheet
         from cytoarchive.ingest.annotate import annotate
+        from cytoarchive.ingest.memory import garbage_collection_paused
         from cytoarchive.ingest.rows import SheetOptions
 
-        parsed = read_sheet(Path(sheet), date_order, decimal, worksheet)
         options = SheetOptions(
             only_changes=only_changes,
             reassign=reassign,
             restore_erased=restore_erased,
             dry_run=dry_run,
         )
-        with self._created(dry_run) as store:
-            return _complete(annotate(store, parsed, options, self._progress))
+        with garbage_collection_paused():
+            parsed = read_sheet(Path(sheet), date_order, decimal, worksheet)
+            with self._created(dry_run) as store:
+                return _complete(annotate(store, parsed, options, self._progress))
 
     def markers(self, *, samples: Ids = None, where: str | None = None) -> pa.Table:
         """List the marker that each detector and label was read as.
