@@ -146,12 +146,15 @@ def _archived_form(
 
     Unless the shape is unclear, only a form that the user stated can overrule it.
     """
-    size, instrument = stain_size(raw, naming), acquisition(raw.data_set.keywords).instrument
+    instrument = acquisition(raw.data_set.keywords).instrument
     alike = [one for one in archived.samples if one.instrument == instrument]
     if shape != "unclear":
         alike = [one for one in alike if one.shape == shape]
         if not all(one.is_form_stated for one in alike):
             return None
+    if not alike:
+        return None
+    size = stain_size(raw, naming)
     if shape in ("unclear", "raw", "probably raw"):  # Raw values can be of any size.
         alike = [one for one in alike if one.form == "raw" or is_near(size, one.size or size)]
     else:

@@ -47,6 +47,13 @@ def stain_shape(raw: RawSample, naming: Naming) -> Shape:
 
     The file's keywords count only where the values do not decide it.
     """
+    positions = tuple(stain_positions(naming)), tuple(naming.compared.values())
+    if positions not in raw.shapes:
+        raw.shapes[positions] = _find_stain_shape(raw, naming)
+    return raw.shapes[positions]
+
+
+def _find_stain_shape(raw: RawSample, naming: Naming) -> Shape:
     positions = stain_positions(naming)
     stains, channels = raw.subsample[positions, :: _step(raw)], [raw.channels[i] for i in positions]
     highest = max(map(bulk_maximum, stains), default=0)

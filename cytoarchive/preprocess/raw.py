@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from cytoarchive.formats.dataset import DataSet
 from cytoarchive.formats.keywords import acquisition, channels_of
 from cytoarchive.methods.cytometry.channels import Channel
+from cytoarchive.methods.cytometry.shape import Shape
 
 CHUNK_VALUES = 4_000_000  # in memory at a time, whatever the file's size
 SUBSAMPLE = 20_000  # events
@@ -23,6 +25,8 @@ class RawSample:
     picked: NDArray  # the events of the subsample, which depend only on their number
     subsample: NDArray  # channels by events
     whole: NDArray | None  # all the events, where they are one chunk
+    # What `form.stain_shape` has found, by the positions of the stains and of all compared channels.
+    shapes: dict[tuple[tuple[int, ...], ...], Shape] = field(default_factory=dict, init=False)
 
     @property
     def protocol(self) -> str:
@@ -35,7 +39,7 @@ class RawSample:
             repr((made_by.instrument, made_by.serial, names)).encode()
         ).hexdigest()[:16]
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.subsample, self.data_set.n_events)
 

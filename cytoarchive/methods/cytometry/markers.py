@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.detectors import Detector, Kind, fold, parse_detector
@@ -59,11 +59,16 @@ def name_channels(
     channels: list[Channel], archive_rules: Rules, sample_rules: Rules | None = None
 ) -> Naming:
     """Give each channel its column and its name in the panel. A sample's rules come first."""
-    by_rule = [
+    by_rule = (
         _marker_by_rule(channel, sample_rules or {}, shared=False)
         or _marker_by_rule(channel, archive_rules, shared=True)
         for channel in channels
-    ]
+    )
+    return _naming(tuple(channels), tuple(by_rule))
+
+
+@lru_cache(256)  # Each file is named several times, and many files have the same channels.
+def _naming(channels: Sequence[Channel], by_rule: Sequence[str | None]) -> Naming:
     kinds = [_kind(channel, rule) for channel, rule in zip(channels, by_rule, strict=True)]
     stains = [i for i, kind in enumerate(kinds) if kind in ("fluorescence", "mass")]
     markers = _markers({i: channels[i] for i in stains}, by_rule)
@@ -137,7 +142,7 @@ def _default_column(channel: Channel, kind: Kind) -> str:
     return channel.detector.name
 
 
-def _markers(stains: dict[int, Channel], by_rule: list[str | None]) -> dict[int, str]:
+def _markers(stains: dict[int, Channel], by_rule: Sequence[str | None]) -> dict[int, str]:
     """Return the marker of each stained channel that has one."""
     labels = {i: _marker_in_label(channel) for i, channel in stains.items()}
     names = {i: parse_marker(channel.detector.name) for i, channel in stains.items()}
@@ -166,7 +171,7 @@ def _known_antibody(marker: Marker | None) -> Marker | None:
     return marker if marker and marker.known and marker.name not in stains else None
 
 
-def _main_signals(channels: list[Channel], markers: dict[int, str]) -> list[int]:
+def _main_signals(channels: Sequence[Channel], markers: dict[int, str]) -> list[int]:
     """Choose one channel for each marker and detector. Prefer compensated, then log, then area."""
 
     def rank(i: int) -> tuple[bool, ...]:
@@ -180,7 +185,9 @@ def _main_signals(channels: list[Channel], markers: dict[int, str]) -> list[int]
     return [best[key] for key in sorted(best)]
 
 
-def _main_scatter(side: str, channels: dict[int, Channel], by_rule: list[str | None]) -> int | None:
+def _main_scatter(
+    side: str, channels: dict[int, Channel], by_rule: Sequence[str | None]
+) -> int | None:
     """Choose the channel that a rule names. Otherwise prefer the blue laser, linear and area."""
     ranked = []
     for i, channel in channels.items():
