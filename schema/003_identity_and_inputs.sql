@@ -118,3 +118,35 @@ CREATE TABLE stored.withheld (
     source VARCHAR NOT NULL,
     warning VARCHAR NOT NULL  -- the reason
 );
+
+-- Gates that were drawn or imported, as `StoredShape` describes them.
+CREATE TABLE stored.shapes (
+    name VARCHAR NOT NULL,
+    key VARCHAR,  -- NULL: every sample that has its channels and scale
+    gate VARCHAR NOT NULL,  -- JSON, as in methods/gates/serialization.py
+    channels VARCHAR NOT NULL,  -- JSON
+    scale VARCHAR NOT NULL,
+    source VARCHAR NOT NULL,
+    stated_count BIGINT
+);
+
+-- Each version of each gate. The versions that one command made have the same `position`.
+CREATE TABLE stored.gate_versions (
+    name VARCHAR NOT NULL,
+    version INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    action VARCHAR NOT NULL,
+    former_name VARCHAR,  -- if this version renamed it
+    logged_at TIMESTAMP,  -- UTC; this and the author are NULL for a gate of an earlier format
+    author VARCHAR
+);
+
+-- What a version changed: the gate for the panel, or for one sample.
+CREATE TABLE stored.gate_changes (
+    name VARCHAR NOT NULL,
+    version INTEGER NOT NULL,
+    key VARCHAR,
+    kind VARCHAR,  -- This and the definition are NULL where the gate was deleted.
+    definition VARCHAR,  -- JSON
+    made_from VARCHAR[] NOT NULL  -- the samples that it is erased with
+);

@@ -17,6 +17,8 @@ UNION ALL SELECT DISTINCT 'key ' || key, 'stored.' || place || ' has rows of no 
     UNION ALL SELECT key, 'scales' FROM stored.scales
     UNION ALL SELECT key, 'withheld' FROM stored.withheld
     UNION ALL SELECT key, 'labels' FROM stored.labels
+    UNION ALL SELECT key, 'shapes' FROM stored.shapes WHERE key IS NOT NULL
+    UNION ALL SELECT unnest(made_from), 'gate_changes' FROM stored.gate_changes
     UNION ALL SELECT key, 'populations' FROM stored.populations
     UNION ALL SELECT key, 'members' FROM stored.members
     UNION ALL SELECT key, 'memberships' FROM stored.memberships

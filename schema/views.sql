@@ -105,6 +105,47 @@ SELECT
     json_extract_string(model, '$$.channels[*]') AS channels
 FROM stored.gates;
 
+CREATE OR REPLACE VIEW gate_history AS
+SELECT
+    name, version, action, logged_at, author, former_name,
+    bool_or(key IS NULL) AS for_panel,
+    coalesce(list(sample_id ORDER BY sample_id) FILTER (key IS NOT NULL), []) AS samples
+FROM stored.gate_versions JOIN stored.gate_changes USING (name, version)
+LEFT JOIN stored.samples USING (key) GROUP BY ALL;
+
+-- A row for each gate. It describes the gate for the panel, or else for the first of its samples.
+CREATE OR REPLACE VIEW gate_tree AS
+WITH definitions AS (
+    SELECT
+        name, key, gate ->> 'name' AS display_name, gate -> 'shape' ->> 'type' AS kind,
+        gate ->> 'parent' AS parent, source,
+        json_extract_string(gate, '$$.shape.dimensions[*].channel') AS channels
+    FROM stored.shapes
+    UNION ALL BY NAME SELECT
+        name, key, 'condition' AS kind, parent, 'SQL' AS source, text AS condition,
+        (
+            SELECT coalesce(list(DISTINCT c.name ORDER BY c.name), []) FROM (SELECT DISTINCT name FROM stored.channels) c
+            WHERE contains(lower(json_serialize_sql('SELECT ' || text)), lower('[' || to_json(c.name) || ']'))
+        ) AS channels
+    FROM stored.conditions
+    UNION ALL BY NAME SELECT name, key, 'labels' AS kind, parent, source FROM stored.labels
+    UNION ALL BY NAME
+    SELECT name, 'trained' AS kind, parent, 'SVM' AS source, channels, version FROM main.gates
+)
+SELECT
+    name,
+    coalesce(display_name, name) AS display_name,
+    kind,
+    parent,
+    coalesce(channels, []) AS channels,
+    condition,
+    source,
+    key IS NULL AS for_panel,
+    count(key) OVER (PARTITION BY name) AS n_single_samples,
+    coalesce(version, (SELECT max(version) FROM stored.gate_versions v WHERE v.name = d.name), 1) AS version
+FROM definitions d
+QUALIFY row_number() OVER (PARTITION BY name ORDER BY key NULLS FIRST) = 1;
+
 -- What the events say of a case: the mean over its specimen tubes.
 CREATE OR REPLACE VIEW stored.measured AS
 WITH tubes AS NOT MATERIALIZED (

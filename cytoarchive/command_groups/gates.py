@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+import dataclasses
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cytoarchive.command_groups.access import CommandGroup, File, kept_or_saved
 from cytoarchive.results import GateEvaluation, Report
@@ -21,23 +22,31 @@ class Gates(CommandGroup):
         where: str | None = None,
         prefix: str = "",
         name: str | None = None,
+        panel: bool = False,
+        replace: bool = False,
     ) -> Report:
         """Import populations from files, or a gate that was trained in another archive.
 
         Parameters
         ----------
         *files : path
-            Labels files, Gating-ML files, FlowJo workspaces, trained gates as .json, or folders of
-            these.
+            Labels files, Gating-ML files, FlowJo workspaces, FACSDiva experiments, trained gates as
+            .json, or folders of these.
         samples : str or list of str, optional
-            The samples that the populations are for. By default a labels file or a workspace finds
-            its samples by their file names.
+            The samples that the populations are for. By default a labels file, a workspace or an
+            experiment finds its own samples, and Gating-ML holds for every sample that has its
+            channels, now and later.
         where : str, optional
             A SQL condition on `cohort` that selects those samples.
         prefix : str, optional
             A text to put before each population's name.
         name : str, optional
             The name for a trained gate. By default it is the file's name.
+        panel : bool, default False
+            Use a workspace's gates for every sample that has their channels, now and later. With a
+            selection, the selected samples say which markers those channels measure.
+        replace : bool, default False
+            Replace gates that have the same names. Their earlier versions can be restored.
 
         Returns
         -------
@@ -58,9 +67,12 @@ class Gates(CommandGroup):
         4
         """
         from cytoarchive.populations.gates import import_files
+        from cytoarchive.populations.importing import ImportRequest
 
-        paths, which = [Path(file) for file in files], Selection(samples, where=where)
-        return self._edit(import_files, paths, which, prefix, name)
+        request = ImportRequest(
+            Selection(samples, where=where), prefix, for_panel=panel, may_replace=replace
+        )
+        return self._edit(import_files, [Path(file) for file in files], request, name)
 
     def define(
         self,
@@ -72,6 +84,7 @@ class Gates(CommandGroup):
         samples: Ids = None,
         where: str | None = None,
         scale_of: str | None = None,
+        replace: bool = False,
     ) -> Report:
         """Define a population by a SQL condition on each event.
 
@@ -94,6 +107,8 @@ class Gates(CommandGroup):
         scale_of : str, optional
             The id of a sample that has the scale of the condition's numbers. By default the archive
             chooses the scale that the numbers suit. Samples on other scales get no result.
+        replace : bool, default False
+            Replace a gate that has this name. Its earlier version can be restored.
 
         Returns
         -------
@@ -114,13 +129,10 @@ class Gates(CommandGroup):
         >>> archive.sql("select count(precursors_pct) as n from cohort").to_pylist()
         [{'n': 54}]
         """
-        from cytoarchive.populations.conditions import define
-        from cytoarchive.store.definitions import Condition
+        from cytoarchive.populations.defining import NewGate, define
 
-        which = Selection(samples, where=where)
-        return self._edit(
-            define, Condition(name, condition, scaled, parent, key=None), which, scale_of
-        )
+        request = NewGate(name, parent, Selection(samples, where=where), scale_of, replace)
+        return self._edit(define, request, condition, scaled)
 
     def draw(
         self,
@@ -131,6 +143,7 @@ class Gates(CommandGroup):
         parent: str | None = None,
         samples: Ids = None,
         scale_of: str | None = None,
+        replace: bool = False,
     ) -> Report:
         """Define a population by a polygon on two channels.
 
@@ -151,6 +164,8 @@ class Gates(CommandGroup):
         scale_of : str, optional
             The id of the sample that the polygon was drawn on. By default the archive chooses the
             scale that the corners suit. Samples on other scales get no result.
+        replace : bool, default False
+            Replace a gate that has this name. Its earlier version can be restored.
 
         Returns
         -------
@@ -165,16 +180,10 @@ class Gates(CommandGroup):
         QueryError
             If no sample has one of the channels.
         """
-        from cytoarchive.populations.polygon import inside
+        from cytoarchive.populations.defining import NewGate, draw
 
-        return self.define(
-            name,
-            inside(channels, polygon),
-            scaled=True,
-            parent=parent,
-            samples=samples,
-            scale_of=scale_of,
-        )
+        request = NewGate(name, parent, Selection(samples), scale_of, replace)
+        return self._edit(draw, request, channels, polygon)
 
     def train(
         self,
@@ -310,36 +319,71 @@ class Gates(CommandGroup):
         evaluation = trial.run(self._store(), request, self._progress)
         if not plot or evaluation.figure is None:
             return evaluation
-        return replace(evaluation, figure=kept_or_saved(evaluation.figure, plot))
+        return dataclasses.replace(evaluation, figure=kept_or_saved(evaluation.figure, plot))
 
-    def export(self, name: str, file: File) -> None:
-        """Write a trained gate to a file that another archive can import.
+    def tree(self) -> list[dict[str, Any]]:
+        """List the gates, each followed by its children.
 
-        The file holds some training events with noise added, and no ids.
+        Returns
+        -------
+        list of dict
+            The rows of the view `gate_tree`, each with its `depth` in the tree.
+        """
+        from cytoarchive.populations.tree import tree_rows
+
+        return tree_rows(self._store())
+
+    def show(self, name: str, *, sample: str | None = None) -> dict[str, Any]:
+        """Return a gate's definition.
 
         Parameters
         ----------
         name : str
             The gate's name.
-        file : path
-            The file to write. Its name must end in .json.
+        sample : str, optional
+            The id of a sample, for the gate as it is adjusted there.
+
+        Returns
+        -------
+        dict
+            Its `name`, `parent` and `source`, with its `shape` or `condition` if it has one.
 
         Raises
         ------
         InputError
-            If no trained gate has this name, or the file cannot be written.
+            If there is no such gate, or it differs between samples and none is given.
         """
-        from cytoarchive.populations.gates import export
+        from cytoarchive.populations.tree import describe
 
-        export(self._store(), name, Path(file))
+        return describe(self._store(), name, sample)
 
-    def drop(self, name: str) -> Report:
-        """Delete a trained gate, imported labels or a condition from all samples.
+    def edit(
+        self,
+        name: str,
+        *,
+        shape: Mapping[str, Any] | None = None,
+        condition: str | None = None,
+        parent: str | None = None,
+        samples: Ids = None,
+        where: str | None = None,
+    ) -> Report:
+        """Change a gate's shape, condition or parent. Its children follow.
 
         Parameters
         ----------
         name : str
-            Its name.
+            The gate's name.
+        shape : dict, optional
+            The new shape, in the form that `show` returns under `shape`.
+        condition : str, optional
+            The new SQL condition.
+        parent : str, optional
+            The new parent. An empty text means all events.
+        samples : str or list of str, optional
+            Adjust the gate for these samples only. By default it changes for its panel, and samples
+            that were adjusted before keep their shape.
+        where : str, optional
+            A SQL condition on `cohort` that selects those samples.
 
         Returns
         -------
@@ -349,11 +393,140 @@ class Gates(CommandGroup):
         Raises
         ------
         InputError
-            If the name does not exist, or another gate depends on it.
+            If the gate does not exist, is trained or is labels, or would need itself.
+        QueryError
+            If `condition` or `where` is not valid SQL.
         """
-        from cytoarchive.populations.gates import drop
+        from cytoarchive.populations.editing import GateChanges, edit
 
-        return self._edit(drop, name)
+        changes = GateChanges(shape, condition, parent)
+        return self._edit(edit, name, changes, Selection(samples, where=where))
+
+    def rename(self, name: str, new_name: str) -> Report:
+        """Rename a gate or labels, also in the gates that use it.
+
+        Parameters
+        ----------
+        name : str
+            Its name.
+        new_name : str
+            Its new name, which becomes its column of `events`.
+
+        Returns
+        -------
+        Report
+            The samples that were rebuilt, and any warnings.
+
+        Raises
+        ------
+        InputError
+            If the gate does not exist, or the new name is that of another gate or column.
+        """
+        from cytoarchive.populations.editing import rename
+
+        return self._edit(rename, name, new_name)
+
+    def history(self, name: str | None = None) -> list[dict[str, Any]]:
+        """List the versions of gates, with their authors. Dropped gates are included.
+
+        Parameters
+        ----------
+        name : str, optional
+            List only this gate's versions.
+
+        Returns
+        -------
+        list of dict
+            The rows of the view `gate_history`.
+
+        Raises
+        ------
+        InputError
+            If no gate has or had this name.
+        """
+        from cytoarchive.populations.tree import history_rows
+
+        return history_rows(self._store(), name)
+
+    def restore(self, name: str, version: int | None = None) -> Report:
+        """Make an earlier version of a gate its next one.
+
+        A dropped gate comes back with the gates that were dropped with it.
+
+        Parameters
+        ----------
+        name : str
+            The gate's name.
+        version : int, optional
+            A version from `history`. By default it is the one before the latest.
+
+        Returns
+        -------
+        Report
+            The samples that were rebuilt, and any warnings.
+
+        Raises
+        ------
+        InputError
+            If there is no such version, its parent is gone, or it is labels.
+        """
+        from cytoarchive.populations.editing import restore
+
+        return self._edit(restore, name, version)
+
+    def export(self, name: str | None, file: File, *, sample: str | None = None) -> list[str]:
+        """Write gates as Gating-ML 2.0, or a trained gate as JSON for another archive.
+
+        A trained gate's file holds some training events with noise added, and no ids.
+
+        Parameters
+        ----------
+        name : str or None
+            The gate's name. Gating-ML also gets its children and the gates that these need. With
+            None it gets all gates.
+        file : path
+            The file to write. Its name must end in .xml, or in .json for a trained gate.
+        sample : str, optional
+            The id of a sample, for the gates as they are adjusted there.
+
+        Returns
+        -------
+        list of str
+            What had to be left out, and why.
+
+        Raises
+        ------
+        InputError
+            If there is no such gate, none can be written, or the file cannot be written.
+        """
+        from cytoarchive.populations.tree import export
+
+        return export(self._store(), name, Path(file), sample)
+
+    def drop(self, name: str, *, samples: Ids = None) -> Report:
+        """Delete a gate or labels, with the drawn and imported gates below it.
+
+        Parameters
+        ----------
+        name : str
+            Its name.
+        samples : str or list of str, optional
+            Delete only these samples' adjustments or labels. The gate for their panel then holds
+            for them again.
+
+        Returns
+        -------
+        Report
+            The samples that were rebuilt, and any warnings.
+
+        Raises
+        ------
+        InputError
+            If the name does not exist, or a condition, labels or a trained gate depends on it.
+        """
+        from cytoarchive.populations.editing import drop
+
+        return self._edit(drop, name, Selection(samples))
 
     def missing(self, name: str) -> list[dict[str, str]]:
         """List the samples in which a gate has no result, with the reasons.

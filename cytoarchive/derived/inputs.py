@@ -14,7 +14,7 @@ from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.populations.dependencies import ApplicableGate, applicable_gates
 from cytoarchive.populations.scales import withheld_gates
 from cytoarchive.preprocess.sample import VERSION as PREPROCESSING_VERSION
-from cytoarchive.store.definitions import Condition, Definitions, Labels
+from cytoarchive.store.definitions import Condition, Definitions, Labels, StoredShape
 from cytoarchive.store.derived import ChannelNames, Inputs, SampleLayout
 
 # The prefixes of the items' names.
@@ -59,6 +59,8 @@ def _described(gate: ApplicableGate) -> str:
         return _digest(*astuple(definition), classes)
     if isinstance(definition, Condition):
         return _digest(definition.text, definition.scaled, definition.parent)
+    if isinstance(definition, StoredShape):
+        return _digest(definition.gate, definition.source, definition.stated_count)
     return _digest(definition.version, definition.inputs)
 
 

@@ -23,6 +23,7 @@ from cytoarchive.store.definitions import Definitions, load_definitions, save_de
 from cytoarchive.store.derived import DerivedSample, SampleState, delete_derived, save_derived
 from cytoarchive.store.diagnoses import update_meanings
 from cytoarchive.store.edit import Edit
+from cytoarchive.store.gate_versions import record_versions
 from cytoarchive.store.staging import StagingArea
 from cytoarchive.store.store import Store
 from cytoarchive.workers import Workers
@@ -89,6 +90,9 @@ def _apply_once(store: Store, change: Change, edit: Edit, progress: Progress) ->
         delete_derived(db, edit.removed)
         save_derived(db, samples, archived=built)
         save_definitions(db, plan.before, definitions)
+        if plan.reaches_all:
+            earlier = plan.before.without_samples(edit.removed)
+            record_versions(db, earlier, definitions, edit.renamed, change.author)
         for update in updates:
             update.save(db)
         written = edit.write(db) if edit.write else []

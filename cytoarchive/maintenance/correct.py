@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cytoarchive.derived.update import apply_edit
-from cytoarchive.errors import InputError, listed, one_of, unknown
+from cytoarchive.errors import InputError, one_of, unknown
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.detectors import fold
 from cytoarchive.methods.cytometry.markers import Rules, rule_keys
 from cytoarchive.methods.cytometry.transforms import describe_scale, holds_on
 from cytoarchive.methods.numerics.threads import serial_blas
+from cytoarchive.populations.shapes import with_sample_matrices
 from cytoarchive.preprocess.options import GivenOptions, SampleOptions, marker_rules
 from cytoarchive.progress import Progress
 from cytoarchive.results import Outcome, Report, grouped
@@ -38,16 +39,10 @@ def correct(store: Store, change: Change, which: Selection, given: GivenOptions)
         raise InputError("say which samples to correct; the condition `true` selects them all")
     keys = which.keys(store)
     with store.reading() as db:
-        states, labels = load_states(db, keys), load_definitions(db).labels
-    imported = {
-        one.name for key in keys for one in labels.get(key, ()) if one.source == "Gating-ML"
-    }
-    warnings = []
-    if imported and given.spillover is not None:
-        warnings.append(
-            f"{listed(sorted(imported))}: gated with the old matrix; import these populations again"
-        )
-    return Edit(options=_new_options(change, states, given.applied_to), warnings=warnings)
+        states, before = load_states(db, keys), load_definitions(db)
+    after = before if given.spillover is None else with_sample_matrices(before, states)
+    options = _new_options(change, states, given.applied_to)
+    return Edit(None if after is before else after, options=options)
 
 
 def set_markers(store: Store, change: Change, names: Mapping[str, str], which: Selection) -> Edit:

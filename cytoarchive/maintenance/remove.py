@@ -82,11 +82,7 @@ def _edit(store: Store, change: Change, erasure: Erasure) -> Edit:
     keys = erasure.keys
     with store.reading() as db:
         before, shared = load_definitions(db), shared_originals(db, keys)
-    after = replace(
-        before,
-        labels={key: labels for key, labels in before.labels.items() if key not in keys},
-        conditions=tuple(c for c in before.conditions if c.key not in keys),
-    )
+    after = before.without_samples(keys)
     blanked = {name: _blanked_copy(change, name, positions) for name, positions in shared.items()}
     change.log("remove", new=f"{len(keys)} samples, {len(erasure.cases)} cases")
 

@@ -1,4 +1,4 @@
-"""Work out a sample's populations: by cleanup rules, labels, SQL conditions and trained gates."""
+"""Work out a sample's populations: by cleanup rules, labels and gates of every kind."""
 
 import os
 import threading
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytoarchive.errors import DamageError, InputError
+from cytoarchive.methods.cytometry.channels import linearise
 from cytoarchive.methods.cytometry.cleanup import Rule, cleanup_rules
 from cytoarchive.methods.cytometry.membership import (
     UNKNOWN,
@@ -20,6 +21,7 @@ from cytoarchive.methods.cytometry.membership import (
     Reservoir,
     population_names,
 )
+from cytoarchive.methods.gates.engine import GateEngine
 from cytoarchive.populations.condition_syntax import columns_in
 from cytoarchive.populations.dependencies import (
     ApplicableGate,
@@ -28,14 +30,23 @@ from cytoarchive.populations.dependencies import (
     with_needs,
 )
 from cytoarchive.populations.scales import withheld_gates
+from cytoarchive.populations.shapes import channels_of
 from cytoarchive.preprocess.sample import PreprocessedSample
 from cytoarchive.store.catalog import memory
-from cytoarchive.store.definitions import Condition, Definitions, Labels, TrainedGate
+from cytoarchive.store.definitions import (
+    ComputedGate,
+    Condition,
+    Definitions,
+    Labels,
+    StoredShape,
+    TrainedGate,
+)
 from cytoarchive.store.files import matches
 from cytoarchive.store.memberships import GateResult, MembershipFile
 from cytoarchive.store.sql import Db
 
-COUNT_GAP = 0.005  # the share by which our count may differ from FlowJo's, which bins events
+# The share by which our count may differ from that of a gate's program, which bins events.
+COUNT_GAPS = {"FlowJo": 0.005, "FACSDiva": 0.02}
 _threads = threading.local()
 
 
@@ -44,12 +55,14 @@ class Frame:
     """Some events of a sample, with the populations that are worked out so far."""
 
     event: NDArray  # their numbers
-    linear: NDArray  # channels by events
+    stored: NDArray  # as the file has them, channels by events
+    linear: NDArray  # the same, compensated and linear
     cleanup: dict[str, Membership]  # the rules' results, even those that labels replace
     gates: dict[str, GateResult] = field(default_factory=dict)
     masks: dict[str, NDArray] = field(default_factory=dict)  # by population, in lower case
     # The parents that the sample lacks and that trained gates have found, by those gates' names.
     learned_parents: dict[str, NDArray] = field(default_factory=dict)
+    engine: GateEngine | None = None  # The first shape starts it, and the others share its work.
 
     def within(self, parent: str | None) -> NDArray:
         return self.masks[parent.lower()] if parent else np.ones(len(self.event), bool)
@@ -106,7 +119,7 @@ class SampleGates:
                     "name": gate.name,
                     "class": class_name,
                     "parent": gate.parent,
-                    "source": "SVM" if isinstance(gate, TrainedGate) else "SQL",
+                    "source": source_of(gate),
                     "warning": reason,
                 }
                 for population, class_name in zip(names, classes or [None], strict=True)
@@ -131,7 +144,9 @@ class Populations:
     ) -> None:
         self.sample, self._rules, gates = available.sample, available.rules, available.gates
         self._counts, self._totals = Counter[str](), Counter[str]()
-        self.subsample = self._frame(self.sample.raw.picked, self.sample.subsample)
+        self.subsample = self._frame(
+            self.sample.raw.picked, self.sample.raw.subsample, self.sample.subsample
+        )
         replaced = {name.lower() for name in gates}  # An expert's debris replaces the rule's.
         self.fitted = [_from_rule(name) for name in self._rules if name not in replaced]
         for fitted in self.fitted:
@@ -147,9 +162,9 @@ class Populations:
 
     def frames(self) -> Iterator[Frame]:
         start, self._counts, self._totals = 0, Counter(), Counter()
-        for linear in self.sample.chunks():
-            events = np.arange(start, start := start + linear.shape[1], dtype=np.int64)
-            frame = self._frame(events, linear)
+        for stored in self.sample.raw.chunks():
+            events = np.arange(start, start := start + stored.shape[1], dtype=np.int64)
+            frame = self._frame(events, stored, self.sample.linear(stored))
             for gate in self.fitted:
                 _apply(gate, frame)
             for gate in self.fitted:
@@ -181,15 +196,17 @@ class Populations:
                         "source": gate.source,
                         "version": gate.version,
                         "stated_count": gate.stated_count,
-                        "warning": gate.warning or _count_gap(count, gate.stated_count),
+                        "warning": gate.warning or _count_gap(count, gate),
                     }
                 )
         return rows
 
-    def _frame(self, events: NDArray, linear: NDArray) -> Frame:
+    def _frame(self, events: NDArray, stored: NDArray, linear: NDArray) -> Frame:
         with np.errstate(over="ignore", invalid="ignore"):
             masks = {name: rule(linear) for name, rule in self._rules.items()}
-        return Frame(events, linear, {n: Membership(m.view(np.int8)) for n, m in masks.items()})
+        return Frame(
+            events, stored, linear, {n: Membership(m.view(np.int8)) for n, m in masks.items()}
+        )
 
     def _fit(self, gate: ApplicableGate, locate: Callable[[str], Path]) -> FittedGate:
         definition = gate.definition
@@ -197,6 +214,8 @@ class Populations:
             return _from_labels(definition, locate(definition.file), gate.classes)
         if isinstance(definition, Condition):
             return _from_condition(definition, self.sample)
+        if isinstance(definition, StoredShape):
+            return _from_shape(definition, self.sample)
         return _from_model(definition, self.sample, self.subsample)
 
 
@@ -214,6 +233,12 @@ class Drawn:
 
     def events(self, name: str) -> NDArray:
         return self.reservoirs[name.lower()].events
+
+
+def source_of(gate: ComputedGate) -> str:
+    if isinstance(gate, StoredShape):
+        return gate.source
+    return "SVM" if isinstance(gate, TrainedGate) else "SQL"
 
 
 def _apply(gate: FittedGate, frame: Frame) -> None:
@@ -246,6 +271,20 @@ def _from_labels(labels: Labels, path: Path, classes: tuple[str, ...] | None) ->
         parent=labels.parent,
         stated_count=labels.stated_count,
         warning=f"{n_blank:,} events have no label, and are not counted" if n_blank else None,
+    )
+
+
+def _from_shape(shape: StoredShape, sample: PreprocessedSample) -> FittedGate:
+    def run(frame: Frame) -> GateResult:
+        if frame.engine is None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                uncompensated = linearise(frame.stored, sample.channels)
+            frame.engine = GateEngine(channels_of(sample), uncompensated)
+        masks = {name: frame.within(name) for name in shape.gate.needs}
+        return GateResult(Membership(frame.engine.mask(shape.gate, masks).view(np.int8)))
+
+    return FittedGate(
+        shape.name, shape.source, run, parent=shape.parent, stated_count=shape.stated_count
     )
 
 
@@ -320,7 +359,8 @@ def _from_model(gate: TrainedGate, sample: PreprocessedSample, subsample: Frame)
     )
 
 
-def _count_gap(count: int, stated: int | None) -> str | None:
-    if stated is None or abs(count - stated) <= COUNT_GAP * stated:
+def _count_gap(count: int, gate: FittedGate) -> str | None:
+    stated = gate.stated_count
+    if stated is None or abs(count - stated) <= COUNT_GAPS.get(gate.source or "", 0) * stated:
         return None
-    return f"it has {count:,} events, where FlowJo counted {stated:,}"
+    return f"it has {count:,} events, where {gate.source} counted {stated:,}"

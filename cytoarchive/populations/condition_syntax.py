@@ -1,7 +1,7 @@
 """Read from a SQL condition which columns it uses, and which numbers it compares them with."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +24,24 @@ def numbers_in(condition: str) -> dict[str, list[float]]:
         for name in (name for side in sides for name in _columns_in_own_units(side)):
             numbers.setdefault(name, []).extend(values)
     return numbers
+
+
+def with_columns_renamed(condition: str, names: Mapping[str, str]) -> str:
+    """Rename a condition's columns. `names` has the new names by the old ones in lower case."""
+    if not columns_in(condition) & names.keys():
+        return condition
+
+    def renamed(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("class") == "COLUMN_REF":
+            first = node["column_names"][0]
+            node["column_names"][0] = names.get(first.lower(), first)
+        return node
+
+    tree = json.loads(json.dumps(_parse(condition)), object_hook=renamed)
+    with memory() as db:
+        query = "SELECT json_deserialize_sql(?::JSON)"
+        [(text,)] = db.execute(query, [json.dumps(tree)]).fetchall()
+    return text.removeprefix("SELECT ")
 
 
 def _parse(condition: str) -> Any:

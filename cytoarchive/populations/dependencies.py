@@ -8,14 +8,22 @@ from cytoarchive.methods.cytometry.cleanup import POPULATIONS as CLEANUP_RULES
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.populations.condition_syntax import columns_in
 from cytoarchive.populations.scales import suits_scale
+from cytoarchive.populations.shapes import drawn_columns, missing_detectors
 from cytoarchive.preprocess.sample import PreprocessedSample
-from cytoarchive.store.definitions import Condition, Definitions, Labels, TrainedGate
+from cytoarchive.store.definitions import (
+    ComputedGate,
+    Condition,
+    Definition,
+    Definitions,
+    StoredShape,
+    TrainedGate,
+)
 from cytoarchive.store.derived import ChannelNames, SampleLayout, SampleState
 
 
 @dataclass(frozen=True)
 class ApplicableGate:
-    definition: Labels | Condition | TrainedGate
+    definition: Definition
     classes: tuple[str, ...] | None
     needs: frozenset[str]  # the gates that it reads, as its parent or in its condition
 
@@ -36,18 +44,30 @@ def applicable_gates(
     columns = {"event", *(channel.column.lower() for channel in layout.channels)}
     markers = {channel.marker.lower() for channel in layout.channels if channel.marker}
     channels = columns | markers
-    columns |= layout.cleanup_rules
-    populations = set(layout.cleanup_rules)
+    waiting = definitions.computed_gates(key)
+    suitable_shapes = {
+        gate.name.lower()
+        for gate in waiting
+        if isinstance(gate, StoredShape)
+        and not missing_detectors(gate, layout)
+        and set(map(str.lower, drawn_columns(gate))) <= columns
+        and suits_scale(gate, layout)
+    }
+    # Where an imported gate replaces a cleanup rule, the gates that read it wait for that gate.
+    populations = set(layout.cleanup_rules - suitable_shapes)
+    columns |= populations
     gates: dict[str, ApplicableGate] = {}
 
-    def applies(gate: Condition | TrainedGate) -> bool:
+    def applies(gate: ComputedGate) -> bool:
         if gate.parent and gate.parent.lower() not in populations:
             return False
         if isinstance(gate, Condition):
             return columns_in(gate.text) <= columns and suits_scale(gate, layout)
+        if isinstance(gate, StoredShape):
+            return gate.name.lower() in suitable_shapes and columns_needed(gate) <= populations
         return suits(gate, gate.model.channels)
 
-    def can_find_parent(gate: Condition | TrainedGate) -> bool:
+    def can_find_parent(gate: ComputedGate) -> bool:
         if isinstance(gate, TrainedGate) and (parent := gate.model.learned_parent):
             return suits(gate, gate.model.channels + parent.channels)
         return False
@@ -56,10 +76,8 @@ def applicable_gates(
         has_channels = {name.lower() for name in used} <= channels
         return layout.is_specimen and has_channels and suits_scale(gate, layout)
 
-    def add(gate: Labels | Condition | TrainedGate) -> None:
-        read = {gate.parent.lower()} if gate.parent else set()
-        read |= columns_in(gate.text) if isinstance(gate, Condition) else set()
-        needs = {definitions.gate_of.get(name) for name in read} & available
+    def add(gate: Definition) -> None:
+        needs = {definitions.gate_of.get(name) for name in columns_needed(gate)} & available
         classes = definitions.kinds[gate.name].classes
         gates[gate.name] = ApplicableGate(gate, classes, frozenset(filter(None, needs)))
         available.add(gate.name)
@@ -72,17 +90,27 @@ def applicable_gates(
     available: set[str | None] = {labels.name for labels in imported}
     for labels in imported:
         add(labels)
-    waiting = definitions.computed_gates(key)
     # A learned parent is the last choice, since another gate may yet make the real one.
     while ready := [*filter(applies, waiting)] or [*filter(can_find_parent, waiting)][:1]:
         for gate in ready:
             add(gate)
         waiting = [gate for gate in waiting if gate.name not in gates]
+    for labels in imported:
+        if labels.parent:  # It may be one of the gates that came after them.
+            add(labels)
     return gates
 
 
+def columns_needed(gate: Definition) -> set[str]:
+    """Return the populations that a gate reads, and all columns of a condition, in lower case."""
+    if isinstance(gate, StoredShape):
+        return set(map(str.lower, gate.gate.needs))
+    parent = {gate.parent.lower()} if gate.parent else set()
+    return parent | columns_in(gate.text) if isinstance(gate, Condition) else parent
+
+
 def is_made_for_new_samples(definitions: Definitions, population: str) -> bool:
-    """Return False if a population rests on labels, or on a condition for chosen samples only."""
+    """Return False if a population rests on labels, or on a gate for chosen samples only."""
     gates = {gate.name: gate for gate in definitions.computed_gates(key="")}
 
     def is_made(column: str, visited: frozenset[str]) -> bool:
@@ -92,16 +120,15 @@ def is_made_for_new_samples(definitions: Definitions, population: str) -> bool:
             return False
         if isinstance(gate, TrainedGate) and gate.model.learned_parent:
             return True
-        read = [gate.parent, *(columns_in(gate.text) if isinstance(gate, Condition) else ())]
-        return all(is_made(other, visited | {name}) for other in read if other)
+        return all(is_made(other, visited | {name}) for other in columns_needed(gate))
 
     return is_made(population, frozenset())
 
 
 def check_others_still_apply(
-    before: Definitions, after: Definitions, states: Mapping[str, SampleState], changed: str
+    before: Definitions, after: Definitions, states: Mapping[str, SampleState], *changed: str
 ) -> None:
-    """Refuse a change to one gate that would take another gate away from some sample."""
+    """Refuse a change to some gates that would take another gate away from some sample."""
     lost, seen = set[str](), set[SampleLayout]()
     for key, state in states.items():
         if not any(d.has_gates_for(key) for d in (before, after)):
@@ -109,10 +136,10 @@ def check_others_still_apply(
                 continue
             seen.add(state.layout)
         # A cleanup rule that labels have replaced comes back when they are dropped.
-        rules = state.layout.cleanup_rules | ({changed.lower()} & set(CLEANUP_RULES))
+        rules = state.layout.cleanup_rules | (set(map(str.lower, changed)) & set(CLEANUP_RULES))
         remaining = applicable_gates(after, key, replace(state.layout, cleanup_rules=rules))
         lost |= applicable_gates(before, key, state.layout).keys() - remaining.keys()
-    if others := sorted(lost - {changed}):
+    if others := sorted(lost - set(changed)):
         raise InputError(f"{listed(others)} would no longer apply; drop or change that first")
 
 

@@ -1,15 +1,16 @@
-"""Train, import, export, drop and index gates, and set the limits that results are reported by."""
+"""Train, import and index gates, and set the limits that results are reported by."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cytoarchive.errors import InputError, listed, one_of, reading, spelled
+from cytoarchive.errors import InputError, one_of, reading, spelled
 from cytoarchive.formats.cells import read_whole
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.methods.svm.model import Model
+from cytoarchive.populations.defining import name_taken
 from cytoarchive.populations.dependencies import check_others_still_apply
-from cytoarchive.populations.labels import LabelImporter
+from cytoarchive.populations.importing import Importer, ImportRequest
 from cytoarchive.populations.training import (
     GateTrainer,
     TrainingRequest,
@@ -18,18 +19,16 @@ from cytoarchive.populations.training import (
 from cytoarchive.progress import Progress
 from cytoarchive.store.change import Change
 from cytoarchive.store.definitions import (
-    Condition,
     Definitions,
     GateKind,
-    Labels,
     TrainedGate,
     load_definitions,
 )
 from cytoarchive.store.derived import load_states
 from cytoarchive.store.edit import Edit
+from cytoarchive.store.gate_versions import next_version
 from cytoarchive.store.namespace import check_populations
 from cytoarchive.store.populations import total_count
-from cytoarchive.store.selection import Selection
 from cytoarchive.store.sql import Db
 from cytoarchive.store.store import Store
 
@@ -57,16 +56,17 @@ def import_files(
     store: Store,
     change: Change,
     paths: Sequence[Path],
-    which: Selection,
-    prefix: str,
+    request: ImportRequest,
     name: str | None,
 ) -> Edit:
     """Import labels files, gate files, and trained gates, which are JSON."""
     paths = [file for path in paths for file in (_files_in(path) if path.is_dir() else [path])]
-    models = {path: name or prefix + path.stem for path in paths if path.suffix.lower() == ".json"}
+    models = {
+        path: name or request.prefix + path.stem for path in paths if path.suffix.lower() == ".json"
+    }
     with store.reading() as db:
         before = load_definitions(db)
-    importer = LabelImporter(store, change, before, which, prefix)
+    importer = Importer(store, change, before, request)
     for path in paths:
         if path not in models:
             importer.import_file(path)
@@ -74,7 +74,20 @@ def import_files(
     for path, gate_name in models.items():
         with reading(path):
             gate = TrainedGate(gate_name, 1, Model.from_json(read_whole(path)), None)
+            old = definitions.gates.get(spelled(gate_name, definitions.gates))
+            if old and not request.may_replace:
+                if old.training:
+                    raise InputError(
+                        f"the gate {old.name} was trained here; give another --name, or --replace"
+                    )
+                if old.model.to_json() != gate.model.to_json():
+                    raise name_taken(old.name)
             definitions = _with_next_version(store, definitions, gate)
+
+    if request.may_replace:
+        with store.reading() as db:
+            states = load_states(db)
+        check_others_still_apply(before, definitions, states, *importer.names, *definitions.gates)
 
     def warn_of_unused(db: Db) -> list[str]:
         names = (spelled(gate_name, definitions.gates) for gate_name in models.values())
@@ -85,35 +98,6 @@ def import_files(
         ]
 
     return Edit(definitions, write=warn_of_unused, warnings=importer.warnings)
-
-
-def export(store: Store, name: str, path: Path) -> None:
-    with store.reading() as db:
-        gates = load_definitions(db).gates
-    gate = gates[one_of("gate", name, gates)]
-    with reading(path):
-        if path.suffix.lower() != ".json":
-            raise InputError("a gate is written as .json")
-        path.write_text(gate.model.to_json(), encoding="utf-8")
-    store.record("export gate", gate.name, str(gate.version))
-
-
-def drop(store: Store, change: Change, name: str) -> Edit:
-    with store.reading() as db:
-        before, states = load_definitions(db), load_states(db)
-    name = one_of("gate, labels or condition", name, before.kinds)
-    if children := _children(before, name):
-        raise InputError(f"{name} is the parent of {listed(children)}; drop those first")
-    labels = {
-        key: kept
-        for key, of_sample in before.labels.items()
-        if (kept := tuple(labels for labels in of_sample if labels.name != name))
-    }
-    conditions = tuple(condition for condition in before.conditions if condition.name != name)
-    after = replace(before, labels=labels, conditions=conditions).with_gate(name, None)
-    check_others_still_apply(before, after, states, name)
-    change.log("drop", field=name)
-    return Edit(after)
 
 
 def index(store: Store, change: Change, names: Sequence[str]) -> Edit:
@@ -147,14 +131,6 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if path.is_file())
 
 
-def _children(definitions: Definitions, name: str) -> list[str]:
-    populations = set(map(str.lower, population_names(name, definitions.kinds[name].classes)))
-    imported = [labels for of_sample in definitions.labels.values() for labels in of_sample]
-    gates: list[Labels | Condition | TrainedGate]
-    gates = [*imported, *definitions.conditions, *definitions.gates.values()]
-    return sorted({g.name for g in gates if g.parent and g.parent.lower() in populations})
-
-
 def _check_gate(
     store: Store,
     definitions: Definitions,
@@ -176,10 +152,7 @@ def _check_gate(
 def _with_next_version(store: Store, definitions: Definitions, gate: TrainedGate) -> Definitions:
     """Add the gate, as the next version of the one with its name if there is one."""
     _check_gate(store, definitions, gate.name, gate.model.classes, [gate.parent])
-    if old := definitions.gates.get(spelled(gate.name, definitions.gates)):
-        if old.training and not gate.training:
-            raise InputError(
-                f"the gate {old.name} was trained here; give another --name, or drop it"
-            )
-        gate = replace(gate, name=old.name, version=old.version + 1)
-    return definitions.with_gate(gate.name, gate)
+    name = spelled(gate.name, definitions.gates)
+    with store.reading() as db:
+        version = next_version(db, definitions, name)
+    return definitions.with_gate(name, replace(gate, name=name, version=version))

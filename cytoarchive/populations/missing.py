@@ -4,7 +4,15 @@ from cytoarchive.errors import listed, one_of
 from cytoarchive.methods.cytometry.membership import population_names
 from cytoarchive.populations.dependencies import applicable_gates
 from cytoarchive.populations.scales import names_read_by, withheld_gates
-from cytoarchive.store.definitions import Condition, Definitions, TrainedGate, load_definitions
+from cytoarchive.populations.shapes import drawn_columns, missing_detectors
+from cytoarchive.store.definitions import (
+    ComputedGate,
+    Condition,
+    Definitions,
+    StoredShape,
+    TrainedGate,
+    load_definitions,
+)
 from cytoarchive.store.derived import SampleLayout, load_states
 from cytoarchive.store.store import Store
 
@@ -35,6 +43,8 @@ def reason_for_no_result(
         return f"{name} was defined for other samples only"
     if isinstance(gate, TrainedGate) and not layout.is_specimen:
         return "it is a control, and trained gates apply to specimens only"
+    if isinstance(gate, StoredShape) and (missing := missing_detectors(gate, layout)):
+        return f"it lacks {listed(missing)}"
     for withheld, reason in withheld_gates(definitions, key, layout, applied):
         if withheld.name == name:
             return reason
@@ -47,10 +57,12 @@ def reason_for_no_result(
     return f"it lacks {listed(sorted(_as_written(gate, column) for column in lacking))}"
 
 
-def _as_written(gate: Condition | TrainedGate, column: str) -> str:
+def _as_written(gate: ComputedGate, column: str) -> str:
     """Return a lower-case name with the capitals that it has in the gate."""
     if isinstance(gate, Condition):
         text = f"{gate.parent or ''} {gate.text}"
+    elif isinstance(gate, StoredShape):
+        text = " ".join([*gate.gate.needs, *drawn_columns(gate)])
     else:
         models = filter(None, (gate.model, gate.model.learned_parent))
         text = " ".join([gate.parent or "", *(name for m in models for name in m.channels)])

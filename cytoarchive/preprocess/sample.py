@@ -75,7 +75,11 @@ class PreprocessedSample:
 
     def chunks(self) -> Iterator[NDArray]:
         """Yield chunks of compensated, linear values, as channels by events."""
-        return (_linear(chunk, self.channels, self.compensation) for chunk in self.raw.chunks())
+        return map(self.linear, self.raw.chunks())
+
+    def linear(self, stored: NDArray) -> NDArray:
+        """Return the compensated, linear values of some of the file's events."""
+        return _linear(stored, self.channels, self.compensation)
 
     def has(self, names: Iterable[str]) -> bool:
         return all(name.lower() in self._positions for name in names)

@@ -19,23 +19,31 @@ MIN_EVENTS_FOR_RATIO = 20
 def light_chain_rows(store: Store, case_id: str, tube: ReportedTube) -> Iterator[dict[str, Any]]:
     """Yield the counts and their ratio within the lineage, and within each of the populations."""
 
-    def count(phenotype: str, within: str | None) -> Hit | None:
-        hits = find(store, Phenotype(phenotype, of=within, min_percent=0, case_id=case_id)).hits
+    def count(phenotype: str, lineage: str | None, population: str | None) -> Hit | None:
+        wanted = Phenotype(
+            phenotype,
+            of=lineage,
+            population=population,
+            markers_only=True,
+            min_percent=0,
+            case_id=case_id,
+        )
+        hits = find(store, wanted).hits
         return next((hit for hit in hits if hit.sample_id == tube.sample_id), None)
 
     for (kappa, lambda_), lineages in LINEAGES.items():
         if kappa not in tube.markers or lambda_ not in tube.markers:
             continue
         lineage = next((lineages[marker] for marker in lineages if marker in tube.markers), None)
-        for within in (lineage, *tube.populations):
-            kappa_only = count(f"{kappa}+ {lambda_}-", within)
-            lambda_only = count(f"{lambda_}+ {kappa}-", within)
+        for of, population in [(lineage, None), *((None, name) for name in tube.populations)]:
+            kappa_only = count(f"{kappa}+ {lambda_}-", of, population)
+            lambda_only = count(f"{lambda_}+ {kappa}-", of, population)
             if kappa_only and lambda_only:
                 n_kappa, n_lambda = kappa_only.count or 0, lambda_only.count or 0
                 yield {
                     "sample_id": tube.sample_id,
                     "chains": f"{kappa}/{lambda_}",
-                    "within": within or "all events",
+                    "within": population or of or "all events",
                     "events": kappa_only.denominator_count or 0,
                     "kappa": n_kappa,
                     "lambda": n_lambda,

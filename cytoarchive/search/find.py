@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cytoarchive.errors import InputError, listed
+from cytoarchive.errors import InputError, listed, spelled
 from cytoarchive.methods.cytometry.detectors import parse_detector
 from cytoarchive.methods.cytometry.phenotype import PhenotypeTerm, parse_phenotype
 from cytoarchive.methods.cytometry.transforms import Scale, holds_on
@@ -54,6 +54,9 @@ class Phenotype:
     where: str | None = None
     thresholds: TypedThresholds | None = None  # for this search only
     case_id: str | None = None
+    # `text` and `of` name only markers and channels, even if a population has such a name.
+    markers_only: bool = False
+    population: str | None = None  # the denominator in place of `of`, by its exact name
 
 
 @retry_after_change
@@ -65,8 +68,13 @@ def find(store: Store, phenotype: Phenotype) -> Found:
     samples = load_samples(store)
     markers = sorted({marker for panel in samples.panels for marker in panel.markers})
     channels, populations = samples.cached("names", lambda: _read_names(store))
+    populations = [] if phenotype.markers_only else populations
     terms = parse_phenotype(phenotype.text, markers + channels, populations)
-    of = parse_phenotype(phenotype.of, markers + channels, populations) if phenotype.of else []
+    population = phenotype.population or spelled(phenotype.of or "", populations)
+    if phenotype.population or population in populations:
+        of = [PhenotypeTerm(population, "+")]
+    else:
+        of = parse_phenotype(phenotype.of, markers + channels, populations) if phenotype.of else []
     names = frozenset(term.name.lower() for term in terms + of)
     named = samples.cached(("columns", names), lambda: _read_columns(store, names))
     selected = samples.where(store, phenotype.where)
@@ -120,6 +128,8 @@ def find(store: Store, phenotype: Phenotype) -> Found:
         group.sort(key=lambda hit: (-(hit.percent or 0), hit.sample_id))
 
     warnings = _other_scale_notes(off_scale)
+    if (name := spelled(phenotype.text, populations)) in populations and terms[0].name != name:
+        warnings.append(f"'{name}' is read as markers; for the gate of that name, write '{name}+'")
     if lacking:
         warnings.append(_lacking_note(lacking, hits + below + off_scale, missing_names))
     warnings += scale_warnings(store, samples, np.array(list(conditions), int))

@@ -28,7 +28,7 @@ def gated(
     gate_file: Path | None,
 ) -> tuple[NDArray, list[dict[str, Any]]]:
     """Return a subsample of the population's linear values, and each gate's counts."""
-    if population == ALL and not definitions.gates and not definitions.conditions:
+    if population == ALL and not definitions.computed_gates(tube.raw.key):
         return tube.subsample, []
     with tempfile.TemporaryDirectory() as scratch:
         if gate_file:
@@ -56,7 +56,7 @@ def _with_gate_file(
     definitions: Definitions, tube: PreprocessedSample, population: str, file: Path, scratch: Path
 ) -> Definitions:
     """Replace the archive's population by the file's of that name, or else by its only one."""
-    from cytoarchive.populations.labels import read_for
+    from cytoarchive.populations.importing import read_for
 
     found = read_for(file, tube)
     masks = {
@@ -70,15 +70,9 @@ def _with_gate_file(
     np.save(path, masks.get(population.lower(), next(iter(masks.values()))).view(np.int8))
     path = path.rename(scratch / f"{sha256(path)}.npy")
     from_file = Labels(population, str(path), None, None, found[0].source, "")
-    gates = {
-        name: gate
-        for name, gate in definitions.gates.items()
-        if not population.lower().startswith(name.lower())
-    }
-    conditions = tuple(c for c in definitions.conditions if c.name.lower() != population.lower())
-    return replace(
-        definitions, labels={tube.raw.key: (from_file,)}, gates=gates, conditions=conditions
-    )
+    replaced = definitions.gate_of.get(population.lower(), population)
+    others = replace(definitions, labels={}).with_definitions({replaced: {}})
+    return replace(others, labels={tube.raw.key: (from_file,)})
 
 
 def with_percentages(store: Store, rows: list[dict[str, Any]]) -> list[PopulationRow]:

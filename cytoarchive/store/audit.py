@@ -29,10 +29,15 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None, microsecond=0)
 
 
-def write(db: Db, entries: list[LogEntry], actor: str | None) -> None:
-    """Add lines to the log. By default the actor is the system's user."""
+def user_name(actor: str | None) -> str | None:
+    """Return the actor, who by default is the system's user."""
     with suppress(OSError, KeyError):  # An account may have no name.
-        actor = actor or getpass.getuser()
+        return actor or getpass.getuser()
+    return None
+
+
+def write(db: Db, entries: list[LogEntry], actor: str | None) -> None:
+    """Add lines to the log."""
     if entries:
         with registered(
             db, "entries", dict(zip(LogEntry._fields, zip(*entries, strict=True), strict=True))

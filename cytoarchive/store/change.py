@@ -44,6 +44,10 @@ class Change(StagingArea):
         self._to_delete: list[str] = []  # after the commit, unless the catalog still names them
         self._entries: list[audit.LogEntry] = []
 
+    @property
+    def author(self) -> str | None:
+        return audit.user_name(self._actor)
+
     def stage(self, path: Path, name: str) -> str:
         """Have a file moved into the archive at the next commit, under this name."""
         self.staged[name] = path

@@ -22,5 +22,6 @@ class Edit:
     index_method: Method | None = None  # Every index is fitted again with it.
     # It changes other tables in the same transaction, and returns any warnings.
     write: Callable[[Db], list[str]] | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)  # gates' former names, by the new ones
     erase: bool = False  # What is deleted has to leave no trace in the catalog's file.
     warnings: Sequence[str] = ()

@@ -7,6 +7,7 @@ from typing import Literal
 
 from cytoarchive.formats.ids import id_key
 from cytoarchive.store.catalog import Catalog
+from cytoarchive.store.gate_versions import erase_versions
 from cytoarchive.store.masking import ERASED, without_values, without_words
 from cytoarchive.store.names import NameDigests
 from cytoarchive.store.sql import (
@@ -109,6 +110,7 @@ def erase_rows(db: Db, erasure: Erasure) -> None:
     values = _values(db) if _has_typed_sql(db) else set()
     for table in ("samples", "sources", "tubes", "batched"):
         db.execute(f"DELETE FROM stored.{table} WHERE key IN {keys}")
+    erase_versions(db, erasure.keys)
     patients = column(db, f"SELECT patient_id FROM stored.cases WHERE case_id IN {cases}")
     for table in ("cases", "learned"):
         db.execute(f"DELETE FROM stored.{table} WHERE case_id IN {cases}")

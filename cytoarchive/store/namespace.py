@@ -32,7 +32,9 @@ def check_sheet_columns(db: Db, names: Iterable[str]) -> None:
             )
 
 
-def check_populations(db: Db, gates: Mapping[str, GateKind], name: str, kind: GateKind) -> None:
+def check_populations(
+    db: Db, gates: Mapping[str, GateKind], name: str, kind: GateKind, *, is_imported: bool = False
+) -> None:
     """Refuse a gate whose columns would have the names of the other `gates`, or of any columns."""
     if not name.strip() or len(name) > LONGEST:
         raise InputError(f"a population's name needs 1 to {LONGEST} characters")
@@ -41,7 +43,7 @@ def check_populations(db: Db, gates: Mapping[str, GateKind], name: str, kind: Ga
     in_use = dict.fromkeys([*map(str.lower, channels), *RESERVED, ALL], "a column of `events`")
     if marker and marker.known and marker.name.lower() == name.lower():
         in_use[name.lower()] = "a marker"
-    if kind == GateKind("labels", None):  # Labels may replace a built-in population.
+    if is_imported and kind.classes is None:  # An expert's population may replace a built-in one.
         in_use = {used: what for used, what in in_use.items() if used not in POPULATIONS}
     for header in (*types(db, CASES.name), *types(db, TUBES.name)):
         if header.lower().endswith(("_pct", "_warning")):
@@ -61,7 +63,8 @@ def _can_replace(new: GateKind, old: GateKind) -> bool:
     Labels with classes and labels without are not mixed, as other samples keep the old labels.
     """
     is_alike = new.made_by == "gate" or (new.classes is None) == (old.classes is None)
-    return new.made_by == old.made_by and is_alike
+    kinds = {new.made_by, old.made_by}
+    return is_alike and (len(kinds) == 1 or ("shape" in kinds and "gate" not in kinds))
 
 
 def check_classifier(db: Db, name: str) -> None:

@@ -207,6 +207,18 @@ def dots(caller: CurrentCaller, sample: Text, population: Text = "all") -> Respo
     return answer(caller.archive().dots(sample, population=population).plain())
 
 
+@router.get("/gates")
+def gate_tree(caller: CurrentCaller) -> Response:
+    """The gates, each followed by its children."""
+    return answer(caller.archive().gates.tree())
+
+
+@router.get("/gate")
+def gate(caller: CurrentCaller, name: Text, sample: Text | None = None) -> Response:
+    """One gate's definition: for its panel, or as it is adjusted for a sample."""
+    return answer(caller.archive().gates.show(name, sample=sample))
+
+
 @router.get("/diagnoses")
 def diagnoses(caller: CurrentCaller) -> Response:
     """What each typed diagnosis counts as, the stated values' states, and the whole vocabulary."""

@@ -49,6 +49,7 @@ class Polygon(Strict):
     parent: Text | None = None
     sample_id: Text | None = Field(None, description="Without it: every sample, now and later.")
     scale_of: Text | None = Field(None, description="The sample that it was drawn on.")
+    replace: bool = Field(False, description="Replace a gate that has this name.")
 
 
 @router.post("/add", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]
@@ -141,6 +142,7 @@ async def draw_gate(caller: CurrentCaller, gate: Polygon, wait: Wait = 60) -> Re
             parent=gate.parent,
             samples=samples,
             scale_of=gate.scale_of,
+            replace=gate.replace,
         )
 
     _check_room(caller)

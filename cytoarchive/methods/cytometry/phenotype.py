@@ -49,6 +49,19 @@ def parse_phenotype(
     """Return the terms of a phenotype, all of which an event must meet."""
     if len(text) > LONGEST:
         raise InputError(f"a phenotype must have at most {LONGEST:,} characters, not {len(text):,}")
+    # A population's name may hold anything, so a text that is just such a name is not split.
+    by_name, whole = {name.lower(): name for name in populations}, text.strip().lower()
+    if whole[:-1] in by_name and whole[-1] in "+-":
+        return [PhenotypeTerm(by_name[whole[:-1]], whole[-1])]
+    try:
+        return _terms(text, markers, populations)
+    except InputError:
+        if whole in by_name:
+            return [PhenotypeTerm(by_name[whole], "+")]
+        raise
+
+
+def _terms(text: str, markers: Sequence[str], populations: Sequence[str]) -> list[PhenotypeTerm]:
     rest, terms = " ".join(text.translate(TO_ASCII).split()), []
     if re.search(r"\+/-|-/\+|±", rest):
         raise InputError("+/- can mean dim or partial; write dim or low, or leave the marker out")
