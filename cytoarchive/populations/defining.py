@@ -98,16 +98,17 @@ def checked_condition(store: Store, text: str) -> str:
 
 
 def check_name_is_free(name: str, old: BySample, new: BySample) -> None:
-    """Refuse definitions that would change what a name means in some sample."""
-    if None in new:
-        is_taken = any(not select_the_same(old[key], new.get(key, new[None])) for key in old)
-    else:
-        current = {key: old.get(key, old.get(None)) for key in new}
-        is_taken = any(
-            gate and not select_the_same(gate, new[key]) for key, gate in current.items()
-        )
-    if is_taken:
+    if changes_meaning(old, new):
         raise name_taken(name)
+
+
+def changes_meaning(old: BySample, new: BySample) -> bool:
+    """Tell whether new definitions would select other events in a sample that has the gate."""
+    for key in {**old, **new}:
+        before, after = (gates.get(key, gates.get(None)) for gates in (old, new))
+        if before and after and not select_the_same(before, after):
+            return True
+    return False
 
 
 def name_taken(name: str) -> InputError:
@@ -138,8 +139,9 @@ def check_applies(
 def select_the_same(old: object, new: object) -> bool:
     """Tell whether two definitions select the same events, whichever samples they are for."""
     if isinstance(old, StoredShape) and isinstance(new, StoredShape):
-        same_panel = old.key or new.key or old.channels == new.channels
-        return old.gate == new.gate and old.scale == new.scale and bool(same_panel)
+        markers = {channel.detector: channel.column for channel in old.channels}
+        agree = all(markers.get(c.detector, c.column) == c.column for c in new.channels)
+        return old.gate == new.gate and old.scale == new.scale and agree
     if isinstance(old, Condition) and isinstance(new, Condition):
         return replace(old, key=new.key) == new
     return False

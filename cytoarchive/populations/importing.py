@@ -18,7 +18,12 @@ from cytoarchive.methods.cytometry.transforms import LINEAR, events_scale, holds
 from cytoarchive.methods.gates.engine import GateEngine
 from cytoarchive.methods.gates.model import ShapeGate
 from cytoarchive.methods.gates.sample_channels import SampleChannels
-from cytoarchive.populations.defining import check_name_is_free, name_taken
+from cytoarchive.populations.defining import (
+    changes_meaning,
+    check_name_is_free,
+    name_taken,
+    select_the_same,
+)
 from cytoarchive.populations.gated_samples import match_trees, named_samples
 from cytoarchive.populations.shapes import (
     catalog_channels,
@@ -142,12 +147,26 @@ class Importer:
             new.setdefault(gate.id, {})[shape.key] = replace(shape, gate=gate)
             self._change.log("import gate", key=shape.key, field=gate.id, new=origin)
         for name, by_sample in new.items():
-            current = self._definitions_of(name)
-            if not self._request.may_replace:
-                check_name_is_free(name, current, by_sample)
-            elif None in by_sample:
-                current.clear()
-            current.update(by_sample)
+            self._add_shapes(name, by_sample)
+
+    def _add_shapes(self, name: str, new: dict[str | None, Definition]) -> None:
+        stored, current = self._before.by_name.get(name, {}), self._definitions_of(name)
+        if not self._request.may_replace:
+            check_name_is_free(name, stored, new)
+        if current != stored and changes_meaning(current, new):
+            self.warnings.append(f"several of the files have a gate '{name}'; the last is used")
+        old, shape = current.get(None), new.get(None)
+        if (
+            isinstance(old, StoredShape)
+            and isinstance(shape, StoredShape)
+            and select_the_same(old, shape)
+        ):
+            # It is in two trees, and holds for both their panels.
+            shared = tuple(channel for channel in shape.channels if channel in old.channels)
+            new[None] = replace(shape, channels=shared)
+        if shape and self._request.may_replace:
+            current.clear()
+        current.update(new)
 
     def _trees_by_sample(self, gate_file: GateFile) -> dict[str, GateTree]:
         """Return the trees for single samples: those that the file names, or the user selects."""

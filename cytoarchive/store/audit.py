@@ -44,7 +44,7 @@ def write(db: Db, entries: list[LogEntry], actor: str | None) -> None:
         ):
             query = """INSERT INTO stored.audit BY NAME
                 SELECT *, ? AS logged_at, ?::VARCHAR AS actor, false AS is_verbatim FROM entries"""
-            db.execute(query, [now(), actor])
+            db.execute(query, [now(), user_name(actor)])
     if any(entry.action not in (*EXPORTS, "migrate") for entry in entries):
         db.execute(
             "INSERT INTO stored.history SELECT max(position) + 1, uuid() FROM stored.history"

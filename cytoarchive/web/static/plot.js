@@ -73,6 +73,16 @@ export class Plot {
     this.draw();
   }
 
+  /** Show a polygon on its two channels. Return false if the tube lacks one of them. */
+  showGate(channels, corners) {
+    const axes = channels.map((name) => axisOf(this.dots, name));
+    if (!axes.every(Boolean)) return false;
+    axes.forEach((axis, i) => (this.axisMenus[i].value = axis.name));
+    this.corners = corners;
+    this.draw();
+    return true;
+  }
+
   /** Return the two channels' values under the pointer. */
   valuesAt(event) {
     const [x, y] = pointerPosition(event, SIZE);

@@ -36,7 +36,13 @@ export async function showTube(sample, mayWrite, onGateSaved) {
   };
 
   const parent = () => chosenPopulation()?.name ?? null;
-  const tool = mayWrite ? gateTool({ sample, plots, parent, onSaved: onGateSaved }) : {};
+  const showParent = (name) => {
+    const position = populations.findIndex((population) => population.name === name);
+    densityMenu.selectedIndex = position + 1;
+    densityMenu.onchange();
+    return name === null || position >= 0;
+  };
+  const tool = mayWrite ? gateTool({ sample, plots, parent, showParent, onSaved: onGateSaved }) : {};
   const figures = (populations.length ? [backgated, ...plots] : plots).map((plot) => plot.element);
   return [
     h(
