@@ -32,6 +32,7 @@ CONDITIONS = {
 }
 OF_SAMPLES = ["arrival", "correction", "labels", "marker_rule", "removal"]
 CHANGES = [*OF_SAMPLES, "classifier", "condition", "diagnosis", "drop", "gate", "index"]
+CHANGES += ["shape", "adjustment"]
 FEATURES = ["CD19+ %*", "CD10+ %*", "CD10+CD19+ %*"]
 HISTORY = {"version", "added_at"}  # These columns tell how the archive came to be.
 REFUSALS = (
@@ -49,6 +50,7 @@ class State:
     rules: dict = field(default_factory=dict)
     labels: dict = field(default_factory=dict)  # by sample and name: which version of them
     conditions: dict = field(default_factory=dict)  # by name: the text and the parent
+    shapes: dict = field(default_factory=dict)  # by name and sample, or None for the panel: a size
     gate: tuple | None = None  # its labels, parent and samples
     classifier: set | None = None  # the cases that it learned from
     indexed: set = field(default_factory=set)
@@ -89,7 +91,19 @@ class Commands:
         self.archive.gates.import_(*files)
 
     def define(self, name, text, parent):
-        self.archive.gates.define(name, text, parent=parent)
+        self.archive.gates.define(name, text, parent=parent, replace=True)
+
+    def draw(self, name, sample, size):
+        """`inner` lies within `outer`. Only the panel's `outer` is imported, as Gating-ML."""
+        gates, corners = self.archive.gates, [(0, 0), (size, 0), (size / 2, 1)]
+        if name == "inner":
+            options = {"samples": sample, "scale_of": "t0", "replace": True}
+            gates.draw(name, ("CD19", "CD10"), corners, parent="outer", **options)
+            return
+        xml = f"""<Gating-ML><RectangleGate id="outer"><dimension min="{300 * size}"
+            compensation-ref="FCS"><fcs-dimension name="PE-A"/></dimension></RectangleGate>
+            </Gating-ML>"""
+        gates.import_(self.lab.file("outer.xml", xml), samples=sample, replace=True)
 
     def train_gate(self, labels, parent, samples):
         where = f"sample_id IN {sorted(samples)}"
@@ -163,6 +177,7 @@ class RandomChanges:
         state.diagnoses = {k: v for k, v in state.diagnoses.items() if k not in gone}
         state.corrections = {k: v for k, v in state.corrections.items() if k[0] not in gone}
         state.labels = {k: v for k, v in state.labels.items() if k[0] not in gone}
+        state.shapes = {k: v for k, v in state.shapes.items() if k[1] not in gone}
         state.classifier = state.classifier and state.classifier - gone
         state.gate = state.gate and (*state.gate[:2], state.gate[2] - gone)
         if any("was dropped" in warning for warning in report.warnings):
@@ -196,6 +211,18 @@ class RandomChanges:
         name = self.rng.choice(sorted(CONDITIONS))
         self.state.conditions[name] = self.rng.choice(CONDITIONS[name])
         self.commands.define(name, *self.state.conditions[name])
+
+    def change_shape(self, name=None):
+        """A new gate for the panel also replaces its adjustments."""
+        name, size = name or self.rng.choice(["outer", "inner"]), self.rng.choice([0.4, 0.6])
+        self.commands.draw(name, None, size)
+        others = {key: old for key, old in self.state.shapes.items() if key[0] != name}
+        self.state.shapes = others | {(name, None): size}
+
+    def change_adjustment(self):
+        [sample] = self.some(self.state.diagnoses, 1)
+        self.commands.draw("outer", sample, size := self.rng.choice([0.5, 0.7]))
+        self.state.shapes["outer", sample] = size
 
     def change_gate(self, parents=(None, "intact", "bright")):
         labels, parent = (
@@ -244,6 +271,8 @@ def build_afresh(commands, state):
     for name, (text, parent) in sorted(state.conditions.items()):
         with suppress(InputError):  # Its parent's samples are gone, so it applies nowhere.
             commands.define(name, text, parent)
+    for name, sample in sorted(state.shapes, key=lambda key: (key[0] == "inner", key[1] or "")):
+        commands.draw(name, sample, state.shapes[name, sample])
     if state.gate:
         commands.train_gate(*state.gate)
     for name in state.indexed:
@@ -261,7 +290,7 @@ def rounded(value):
 
 def contents(archive):
     views = {}
-    for view in archive.schema().keys() - {"audit"}:
+    for view in archive.schema().keys() - {"audit", "gate_history"}:
         table = archive.sql(f"FROM {view}")
         columns = {
             name: table[name].to_pylist() for name in sorted({*table.column_names} - HISTORY)
@@ -279,6 +308,9 @@ def test_random_changes_leave_nothing_stale(lab, seed):
     changes = RandomChanges(Commands(lab, lab.archive), rng := random.Random(seed))
     changes.add(["t0", *rng.sample(MAIN_PANEL, 19)])
     changes.change_labels()
+    changes.change_shape("outer")
+    changes.change_shape("inner")
+    changes.change_adjustment()
     changes.change_gate(parents=["intact"])
     changes.change_classifier()
     steps = []

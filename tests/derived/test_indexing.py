@@ -33,7 +33,7 @@ def test_the_first_search_makes_an_index_that_is_kept_current(gated):
     gated.archive.add(tube(gated, "twin", 0))
     assert gated.rows(INDEXED) == [("all", 4), ("bright", 4)]
     assert gated.one(NEAREST + "'bright'") == "twin"
-    gated.archive.gates.define("bright", "CD45 > 10000 AND CD19 < 8000")
+    gated.archive.gates.define("bright", "CD45 > 10000 AND CD19 < 8000", replace=True)
     gated.archive.remove(samples=["twin"])
     assert gated.rows(INDEXED) == [("all", 3), ("bright", 2)]
     gated.archive.gates.drop("bright")
