@@ -4,6 +4,7 @@ The items are its events, the result of each gate, and the sketch of each indexe
 """
 
 import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import astuple
 from functools import lru_cache
@@ -11,6 +12,7 @@ from functools import lru_cache
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.markers import rule_keys
 from cytoarchive.methods.cytometry.membership import population_names
+from cytoarchive.methods.gates.serialization import to_json
 from cytoarchive.populations.dependencies import ApplicableGate, applicable_gates
 from cytoarchive.populations.scales import withheld_gates
 from cytoarchive.preprocess.sample import VERSION as PREPROCESSING_VERSION
@@ -60,7 +62,8 @@ def _described(gate: ApplicableGate) -> str:
     if isinstance(definition, Condition):
         return _digest(definition.text, definition.scaled, definition.parent)
     if isinstance(definition, StoredShape):
-        return _digest(definition.gate, definition.source, definition.stated_count)
+        as_stored = json.dumps(to_json(definition.gate))
+        return _digest(as_stored, definition.source, definition.stated_count)
     return _digest(definition.version, definition.inputs)
 
 

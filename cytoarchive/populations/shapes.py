@@ -60,7 +60,7 @@ def on_detectors(gate: ShapeGate, layout: SampleLayout) -> ShapeGate:
             sample.weights(name, dimension)
             if _is_drawn(dimension):
                 if name.lower() not in sample.markers:
-                    raise MissingChannelError(name)
+                    raise MissingChannelError.of(name)
             elif not (isinstance(matrix, SpectrumMatrix) and name in matrix.dyes):
                 names[name] = sample.channels[sample.position(name, dimension)].name
         return _with_channels(dimension, names)

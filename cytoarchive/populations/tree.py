@@ -134,6 +134,8 @@ def _export_tree(
                 notes.append(f"the adjustments of '{other}' are left out; --sample writes them")
         elif gate:
             notes.append(f"'{other}' is left out: Gating-ML cannot hold {KINDS[type(gate)]}")
+        elif other not in trees[key]:
+            notes.append(f"'{other}' is left out: it is for other samples; give one with --sample")
         else:
             notes.append(f"'{other}' is left out: it differs between samples; give --sample")
     with store.reading() as db:

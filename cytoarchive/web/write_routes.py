@@ -42,7 +42,7 @@ class UploadOptions:
     reassign: bool = False
 
 
-class Polygon(Strict):
+class PolygonBody(Strict):
     name: Text
     channels: tuple[Text, Text]
     corners: list[tuple[float, float]] = Field(description="On the common scale.")
@@ -129,7 +129,7 @@ def store_uploads(
 
 
 @router.post("/gates", response_model=Job, responses={**AS_A_JOB})  # type: ignore[dict-item]
-async def draw_gate(caller: CurrentCaller, gate: Polygon, wait: Wait = 60) -> Response:
+async def draw_gate(caller: CurrentCaller, gate: PolygonBody, wait: Wait = 60) -> Response:
     """Keep a polygon as a population, which can then be searched in."""
     samples = None if gate.sample_id is None else [gate.sample_id]
 

@@ -25,6 +25,7 @@ def test_gating_ml_truth_for_every_event(lab):
 def test_flowjo_counts_are_met(lab, workspace):
     lab.archive.add(sorted((GATES / workspace).parent.glob("*.fcs")))
     lab.archive.gates.import_(GATES / workspace)
+    assert lab.archive.gates.import_(GATES / workspace).outcomes == []
     for row in (row for row in COUNTS if row["workspace"] == workspace):
         *ancestors, name = row["population"].split(" > ")
         query = (
@@ -35,6 +36,13 @@ def test_flowjo_counts_are_met(lab, workspace):
         stated = int(row["flowjo_count"])
         assert stated < 0 or abs(count - stated) <= 0.005 * stated
         assert warning is None
+
+
+def test_imported_gates_are_not_computed_again_for_another_gate(lab):
+    lab.archive.add([GATES / "omip021" / "Donor1.fcs", lab.tube("a.fcs")])
+    lab.archive.gates.import_(GATES / "omip021" / "OMIP021_samples_FlowJo.wsp")
+    report = lab.archive.gates.define("early", "event < 9", samples="a")
+    assert [outcome.source for outcome in report.outcomes] == ["a"]
 
 
 def test_a_gate_on_a_missing_channel_is_refused(lab):

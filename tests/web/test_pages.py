@@ -94,6 +94,16 @@ def test_drawing_a_gate_and_searching_by_it(open_page, lab):
         expect(page.get_by_label("Search in population")).to_have_value("bright cells")
         expect(card(page, "Nearest cases").locator("tbody a").first).to_have_text("s2")
         assert lab.one('SELECT "bright cells_pct" FROM cohort WHERE sample_id = ?', "s0") == 0
+        drawn = lab.archive.gates.show("bright cells")["shape"]
+        page.get_by_role("button", name="Draw a gate").click()
+        page.get_by_label("Show").select_option("bright cells")
+        expect(page.get_by_label("Replace")).to_be_checked()
+        page.get_by_role("button", name="Undo corner").click()
+        page.get_by_role("button", name="Save as population").click()
+        expect(page.get_by_role("button", name="Draw a gate")).to_be_visible()
+        adjusted = lab.archive.gates.show("bright cells", sample="s3")["shape"]
+        assert adjusted["vertices"] == drawn["vertices"][:3]
+        lab.archive.gates.restore("bright cells")
         page.get_by_role("link", name="Samples that have bright cells").click()
         expect(page.locator("tbody tr", has_text="s3").first).to_contain_text("100")
 

@@ -27,8 +27,9 @@ SAME_SPILLOVER = 9e-5  # Copies of one matrix are rounded; the least change by h
 class MissingChannelError(InputError):
     """A gate or its matrix is on a channel that the sample lacks."""
 
-    def __init__(self, channels: str) -> None:
-        super().__init__(f"a gate or matrix is on {channels}, which the sample lacks")
+    @classmethod
+    def of(cls, channels: str) -> "MissingChannelError":
+        return cls(f"a gate or matrix is on {channels}, which the sample lacks")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class SampleChannels:
         by_detector = channel_position(name, list(self.channels))
         position = by_marker if by_detector is None else by_detector
         if position is None:
-            raise MissingChannelError(name)
+            raise MissingChannelError.of(name)
         return position
 
     def scale(self, dimension: Dimension) -> FixedScale | None:
@@ -131,7 +132,7 @@ class SampleChannels:
             # A plain spillover matrix may name detectors that this tube did not record.
             if not present or matrix.dyes != matrix.detectors:
                 absent = (name for i, name in enumerate(matrix.detectors) if i not in present)
-                raise MissingChannelError(listed(absent))
+                raise MissingChannelError.of(listed(absent))
             rows, dyes = rows[np.ix_([*present], [*present])], tuple(dyes[i] for i in present)
         was_exported_compensated = len(dyes) == len(present) and all(
             channel.detector.compensated and channel.name not in matrix.detectors
@@ -152,5 +153,5 @@ class SampleChannels:
             factors[:, positions] = np.linalg.pinv(matrix.rows).T
             self._unmixings[stated] = dict(zip(matrix.dyes, factors, strict=True))
         if dye not in self._unmixings[stated]:
-            raise MissingChannelError(dye)
+            raise MissingChannelError.of(dye)
         return self._unmixings[stated][dye]

@@ -6,7 +6,8 @@ const ALL_SAMPLES = "every sample with these channels";
 const THIS_SAMPLE = "this sample only";
 const INSTRUCTIONS =
   "Click the gate's corners on a density plot. The gate applies to the events that the plot shows. " +
-  "To change a drawn gate, show it first.";
+  "To change a drawn gate, show it first. " +
+  "Tick Replace to take the name of a gate that exists.";
 const NEW_GATE = "a new gate";
 
 /**
@@ -83,7 +84,7 @@ export function gateTool({ sample, plots, parent, showParent, onSaved }) {
     field("Show", drawnGates),
     field("Name", name),
     field("Apply to", scope),
-    h("label", replace, " Replace a gate with this name"),
+    field("Replace", replace),
     h("button.main", "Save as population"),
     h("button", { type: "button", onclick: undo }, "Undo corner"),
     h("button", { type: "button", onclick: () => setDrawing(false) }, "Cancel"),
