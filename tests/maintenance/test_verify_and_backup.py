@@ -120,7 +120,7 @@ def test_a_backup_destroys_nothing(small):
 def test_backups_and_checks_while_others_write(small):
     def write(n):
         small.archive.add(small.tube(f"{n}.fcs", values=events[n]))
-        small.archive.gates.define("high", f"CD19 > {900 + n}")
+        small.archive.gates.define("high", f"CD19 > {900 + n}", replace=True)
 
     events = [small.events() for _ in range(4)]
     with ThreadPoolExecutor(2) as pool:
