@@ -25,7 +25,7 @@ class RawSample:
     picked: NDArray  # the events of the subsample, which depend only on their number
     subsample: NDArray  # channels by events
     whole: NDArray | None  # all the events, where they are one chunk
-    # What `form.stain_shape` has found, by the positions of the stains and of all compared channels.
+    # Results of `form.stain_shape`, by the positions of the stains and of the compared channels.
     shapes: dict[tuple[tuple[int, ...], ...], Shape] = field(default_factory=dict, init=False)
 
     @property
