@@ -10,8 +10,6 @@ from contextlib import suppress
 
 import atheris
 
-import cytoarchive.methods.numerics.kernel  # noqa: F401 - Numba cannot compile instrumented code
-
 with atheris.instrument_imports(include=["cytoarchive"]):
     from cytoarchive.errors import InputError
     from cytoarchive.formats import lmd
@@ -34,5 +32,5 @@ def read(file: bytes) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
-    atheris.Definitions(sys.argv, read)
+    atheris.Setup(sys.argv, read)
     atheris.Fuzz()
