@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cytoarchive.derived.update import apply_edit
-from cytoarchive.errors import InputError, one_of, unknown
+from cytoarchive.errors import InputError, listed, one_of, unknown
 from cytoarchive.index.batches import follow_batches
 from cytoarchive.methods.cytometry.channels import Channel
 from cytoarchive.methods.cytometry.detectors import fold
@@ -42,7 +42,15 @@ def correct(store: Store, change: Change, which: Selection, given: GivenOptions)
         states, before = load_states(db, keys), load_definitions(db)
     after = before if given.spillover is None else with_sample_matrices(before, states)
     options = _new_options(change, states, given.applied_to)
-    return Edit(None if after is before else after, options=options)
+    warnings = []
+    labels = (one for key in options for one in before.labels.get(key, ()))
+    fixed = {one.name for one in labels if one.source in ("Gating-ML", "FlowJo")}
+    if fixed and given.spillover is not None:
+        warnings.append(
+            f"{listed(sorted(fixed))}: an older version kept only the events of these gates, so "
+            "they cannot follow the new matrix; import their file again with --replace"
+        )
+    return Edit(None if after is before else after, options=options, warnings=warnings)
 
 
 def set_markers(store: Store, change: Change, names: Mapping[str, str], which: Selection) -> Edit:

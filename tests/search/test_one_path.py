@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from cytoarchive import from_array
+from cytoarchive.index import fitting
 from cytoarchive.search import new_files
 from cytoarchive.store.catalog import Catalog
 from tests.conftest import PANEL, Lab
@@ -67,7 +68,8 @@ def test_an_export_gives_the_result_of_its_sample(lab):
     assert others(lab.archive.lookup(export)) == others(lab.archive.similar("s1"))
 
 
-def test_a_new_file_gives_the_same_distances_once_it_is_added(lab):
+def test_a_new_file_gives_the_same_distances_once_it_is_added(lab, monkeypatch):
+    monkeypatch.setattr(fitting, "LANDMARKS", 4)  # A smaller index would be fitted again.
     lab.archive.add([lab.tube(f"s{n}.fcs", n / 10) for n in range(6)])
     new = lab.tube("new.fcs", 0.25)
     before = lab.archive.lookup(new)
