@@ -6,6 +6,7 @@ on it, so the four quadrants add up to their parent.
 """
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
@@ -14,9 +15,10 @@ from xml.etree.ElementTree import Element
 
 from cytoarchive.errors import InputError
 from cytoarchive.formats.dataset import number, whole_number
-from cytoarchive.formats.gate_trees import GateCollector, GatedSample, GateTree
+from cytoarchive.formats.gate_trees import GateCollector, GatedSample, GateTree, SkippedGate
 from cytoarchive.formats.gate_xml import as_number, attribute, is_true
 from cytoarchive.methods.cytometry.detectors import parse_detector
+from cytoarchive.methods.cytometry.markers import canonical
 from cytoarchive.methods.gates.dimensions import Dimension, SpectrumMatrix
 from cytoarchive.methods.gates.model import Boolean, Operand, Polygon, Rectangle, Shape
 from cytoarchive.methods.gates.scales import DIVA_TOP, LinearScale, LogScale, diva_biexponential
@@ -32,29 +34,69 @@ MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", 
 
 
 def read_experiment(root: Element) -> list[GateTree]:
-    """Return a tree for each tube. A tube without gates gets those of the global worksheets."""
+    """Return a tree for each tube. A tube without gates gets those of its global worksheets."""
     decades = number(root.findtext("experiment/log_decades")) or USUAL_LOG_DECADES
     worksheets = [w for w in root.iterfind(".//worksheet_template") if _populations(w)]
+    tubes = [tube for tube in root.iter("tube") if tube.findtext("data_filename")]
+    has_one_panel = _have_one_panel(tubes)
     trees = [
-        _tree(tube, worksheets, decades, _gated_sample(tube, specimen))
+        _tree(tube, worksheets, decades, _gated_sample(tube, specimen), has_one_panel=has_one_panel)
         for specimen in root.iter("specimen")
         for tube in specimen.iter("tube")
         if tube.findtext("data_filename") and (worksheets or _populations(tube))
     ]
     if not trees and worksheets:  # an experiment template, in which nothing was recorded
-        return [_tree(Element("tube"), worksheets, decades, sample=None)]
+        return [_tree(Element("tube"), worksheets, decades, sample=None, has_one_panel=True)]
     return trees
 
 
+def _have_one_panel(tubes: list[Element]) -> bool:
+    """Return False if two tubes have different antibodies on a detector."""
+    stains = {
+        (key, canonical(label)) for tube in tubes for key, label in _labels(tube).items() if label
+    }
+    return len(stains) == len(dict(stains))
+
+
+def _labels(tube: Element) -> dict[str, str]:
+    return {
+        key: dye.findtext("label", "").strip()
+        for dye in tube.iterfind("labels/fl")
+        if (key := parse_detector(dye.get("name", "")).key)
+    }
+
+
+def _is_named_after(tube: Element, worksheet: Element) -> bool:
+    """FACSDiva numbers the copies of a tube, as in `LST_001`."""
+    name = worksheet.get("name", "").strip()
+    pattern = re.escape(name) + r"(_\d+)?"
+    return bool(name and re.fullmatch(pattern, tube.get("name", "").strip(), re.IGNORECASE))
+
+
 def _tree(
-    tube: Element, worksheets: list[Element], decades: float, sample: GatedSample | None
+    tube: Element,
+    worksheets: list[Element],
+    decades: float,
+    sample: GatedSample | None,
+    *,
+    has_one_panel: bool,
 ) -> GateTree:
     collector, axes = GateCollector(), _TubeAxes(tube, decades)
     if _populations(tube):
         has_counts = sample is not None and sample.n_events is not None
         _collect(collector, tube, axes, prefix="", has_counts=has_counts)
         return replace(collector.tree(sample), has_tube_matrix=True)
-    for worksheet in worksheets:  # Its counts are those of whichever tube was shown last.
+    for_tube = worksheets
+    if len(worksheets) > 1 and not has_one_panel:
+        for_tube = [worksheet for worksheet in worksheets if _is_named_after(tube, worksheet)]
+    if not for_tube:
+        reason = (
+            "the tubes have different antibodies, and no global worksheet has this tube's name; "
+            "in FACSDiva, name its worksheet as the tube, or copy the gates to the tube"
+        )
+        skipped = tuple(SkippedGate(f"{w.get('name', '')}/*", reason) for w in worksheets)
+        return GateTree(gates=(), skipped=skipped, sample=sample)
+    for worksheet in for_tube:  # Its counts are those of whichever tube was shown last.
         prefix = f"{worksheet.get('name', '')}/" if len(worksheets) > 1 else ""
         _collect(collector, worksheet, axes, prefix=prefix, has_counts=False)
     return replace(collector.tree(sample, shared=collector.gates), has_tube_matrix=True)
@@ -140,11 +182,7 @@ class _TubeAxes:
 
     def __init__(self, tube: Element, log_decades: float) -> None:
         self._settings, self._log_decades = tube.find("instrument_settings"), log_decades
-        self._labels = {
-            key: dye.findtext("label", "").strip()
-            for dye in tube.iterfind("labels/fl")
-            if (key := parse_detector(dye.get("name", "")).key)
-        }
+        self._labels = _labels(tube)
 
     def dimension(
         self, gate: Element, axis: str, channel: str

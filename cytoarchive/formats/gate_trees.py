@@ -19,6 +19,8 @@ MAX_GENERATIONS = 100
 Program = Literal["Gating-ML", "FlowJo", "FACSDiva"]
 # Keywords that tell acquisitions apart, and that renaming a file does not change.
 ACQUISITION_KEYWORDS = ("$DATE", "$BTIM", "$ETIM", "$CYTSN", "CYTNUM")
+# Keywords that name the specimen. Users edit them, so they count only where the others are missing.
+SPECIMEN_KEYWORDS = ("$SRC", "$SMNO", "PATIENT ID", "SAMPLE ID", "TUBE NAME", "EXPERIMENT NAME")
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,19 @@ class GatedSample:
             return False
         agreements = {
             name: self.keywords[name].strip().upper() == keywords[name].strip().upper()
-            for name in (*ACQUISITION_KEYWORDS, "GUID")
+            for name in (*ACQUISITION_KEYWORDS, *SPECIMEN_KEYWORDS, "GUID")
             if self.keywords.get(name, "").strip() and keywords.get(name, "").strip()
         }
         # FACSDiva gives a file a new GUID at each export, so another GUID proves nothing.
         has_same_guid = agreements.pop("GUID", False)
-        if not all(agreements.values()):
+        if not all(agreements.get(name, True) for name in ACQUISITION_KEYWORDS):
             return False
         has_same_start = "$DATE" in agreements and "$BTIM" in agreements
-        return True if self.n_events is not None and (has_same_guid or has_same_start) else None
+        # Without a number of events, the tube's name must also agree.
+        is_confirmed = self.n_events is not None or agreements.get("TUBE NAME", False)
+        if has_same_guid or has_same_start:
+            return True if is_confirmed else None
+        return None if all(agreements.values()) else False
 
 
 @dataclass(frozen=True)

@@ -189,15 +189,15 @@ class _Adder:
         """
         source, sheet = printable(read.file.path), self._request.sheet
         if not read.samples:
-            if read.refusal:
-                self._outcomes.append(Outcome(source, "refused", None, read.refusal))
-            elif not (sheet and read.file.path.resolve() == sheet.path.resolve()):
+            if read.refusal or not (sheet and read.file.path.resolve() == sheet.path.resolve()):
                 from cytoarchive.formats.gate_files import describe_gate_file
 
-                cause = "it holds no events"
+                cause = read.refusal or "it holds no events"
                 if kind := describe_gate_file(read.file.path):
                     cause = f"it is {kind}; add its samples, then import it with `gate import`"
-                self._outcomes.append(Outcome(source, "skipped", None, cause))
+                self._outcomes.append(
+                    Outcome(source, "refused" if read.refusal else "skipped", None, cause)
+                )
             return []
         about_it = [match for match in matches if match.is_for_file]
         others = [match for match in matches if not match.is_for_file]

@@ -48,10 +48,7 @@ def applicable_gates(
     suitable_shapes = {
         gate.name.lower()
         for gate in waiting
-        if isinstance(gate, StoredShape)
-        and not missing_detectors(gate, layout)
-        and set(map(str.lower, drawn_columns(gate))) <= columns
-        and suits_scale(gate, layout)
+        if isinstance(gate, StoredShape) and holds_for_panel(gate, layout)
     }
     # Where an imported gate replaces a cleanup rule, the gates that read it wait for that gate.
     populations = set(layout.cleanup_rules - suitable_shapes)
@@ -99,6 +96,16 @@ def applicable_gates(
         if labels.parent:  # It may be one of the gates that came after them.
             add(labels)
     return gates
+
+
+def holds_for_panel(shape: StoredShape, layout: SampleLayout) -> bool:
+    """Tell whether a sample has a shape's detectors, markers and scale."""
+    columns = {"event", *(channel.column.lower() for channel in layout.channels)}
+    return (
+        not missing_detectors(shape, layout)
+        and set(map(str.lower, drawn_columns(shape))) <= columns
+        and suits_scale(shape, layout)
+    )
 
 
 def columns_needed(gate: Definition) -> set[str]:

@@ -24,7 +24,7 @@ def named_samples(
 
 
 def match_trees(
-    store: Store, trees: Sequence[GateTree], samples: Sequence[ArchivedSample]
+    store: Store, trees: Sequence[GateTree], samples: Sequence[ArchivedSample], warnings: list[str]
 ) -> tuple[dict[str, GateTree], list[str]]:
     """Return each found sample's tree by its key, and the file names that were not found."""
 
@@ -34,9 +34,9 @@ def match_trees(
             return open_samples(path)[position].keywords
 
     def candidates(gated: GatedSample) -> list[ArchivedSample]:
-        """A name counts only beside the same number of events, and no keyword that differs."""
+        """A name counts only if neither the number of events nor a keyword differs."""
         certain, possible, renamed = [], [], []
-        for sample in (sample for sample in samples if sample.n_events == gated.n_events):
+        for sample in (sample for sample in samples if gated.n_events in (None, sample.n_events)):
             found = keywords(sample.original, sample.position)
             is_same = gated.is_same_acquisition(found, sample.n_events)
             if is_same:
@@ -48,7 +48,7 @@ def match_trees(
         return named_samples(store, gated.file_names, certain or possible) or certain or renamed
 
     claims: dict[str, list[GateTree]] = {}
-    absent = []
+    absent, by_name_only = [], []
     for tree in trees:
         if tree.sample is None:
             continue
@@ -58,11 +58,21 @@ def match_trees(
             raise InputError(f"{file_name} could be {ids}; say which with --sample")
         if found:
             claims.setdefault(found[0].key, []).append(tree)
+            [sample] = found
+            if not tree.sample.is_same_acquisition(
+                keywords(sample.original, sample.position), sample.n_events
+            ):
+                by_name_only.append(sample.sample_id)
         else:
             absent.append(file_name)
     if any(len(claiming) > 1 for claiming in claims.values()):
         raise InputError(
             "several of its samples have the same name and number of events; "
             "save a workspace that has each sample once"
+        )
+    if by_name_only:
+        warnings.append(
+            f"{listed(by_name_only)}: matched by file name, since no time of acquisition can be "
+            "compared; check that the gates were made on this sample"
         )
     return {key: tree for key, [tree] in claims.items()}, absent

@@ -17,13 +17,11 @@ from cytoarchive.methods.cytometry.membership import Membership
 from cytoarchive.methods.cytometry.transforms import LINEAR, events_scale, holds_on
 from cytoarchive.methods.gates.engine import GateEngine
 from cytoarchive.methods.gates.model import ShapeGate
-from cytoarchive.methods.gates.sample_channels import SampleChannels
 from cytoarchive.populations.defining import (
-    changes_meaning,
-    check_name_is_free,
     name_taken,
     select_the_same,
 )
+from cytoarchive.populations.dependencies import holds_for_panel
 from cytoarchive.populations.gated_samples import match_trees, named_samples
 from cytoarchive.populations.shapes import (
     catalog_channels,
@@ -37,7 +35,14 @@ from cytoarchive.preprocess.archived import load_archived
 from cytoarchive.preprocess.sample import PreprocessedSample, preprocess
 from cytoarchive.store import files
 from cytoarchive.store.change import Change
-from cytoarchive.store.definitions import Definition, Definitions, GateKind, Labels, StoredShape
+from cytoarchive.store.definitions import (
+    BySample,
+    Definition,
+    Definitions,
+    GateKind,
+    Labels,
+    StoredShape,
+)
 from cytoarchive.store.derived import SampleLayout, load_states
 from cytoarchive.store.namespace import LONGEST, check_populations
 from cytoarchive.store.selection import Selection
@@ -66,7 +71,7 @@ class Importer:
         self._are_chosen, keys = not request.which.everything, request.which.keys(store)
         with store.reading() as db:
             self._samples = {sample.key: sample for sample in load_archived(db, keys)}
-            self._layouts = {key: state.layout for key, state in load_states(db, keys).items()}
+            self._layouts = {key: state.layout for key, state in load_states(db).items()}
         self.warnings: list[str] = []
 
     @property
@@ -135,12 +140,21 @@ class Importer:
             with reading(f"sample {sample.sample_id}"):
                 raw = sample.scan(self._store.folder)
                 channels = channels_of(preprocess(raw, sample.options, self._before.rules))
-                trees[key] = _usable(tree, channels, self.warnings)
-                shapes += _shapes(trees[key], self._layouts[key], key, gate_file.program)
-        if self._request.for_panel or not trees:
+                trees[key] = tree.for_sample(channels)
+        has_gates = any(tree.gates for tree in trees.values())
+        for key, tree in list(trees.items()):
+            sample_id = self._samples[key].sample_id
+            if has_gates and tree.sample and not tree.gates:
+                self.warnings += [f"{sample_id}: {gate}" for gate in trees.pop(key).skipped]
+                continue
+            with reading(f"sample {sample_id}"):
+                _report_skipped(tree, self.warnings)
+                shapes += _shapes(tree, self._layouts[key], key, gate_file.program)
+        has_general_gates = not self._are_chosen and _general_gates(gate_file) is not None
+        if self._request.for_panel or has_general_gates or not trees:
             shapes += self._panel_shapes(gate_file, trees)
 
-        columns = self._column_names(dict.fromkeys(shape.name for shape in shapes))
+        columns = self._column_names(shapes)
         new: dict[str, dict[str | None, Definition]] = {}
         for shape in shapes:
             gate = shape.gate.with_ids(columns)
@@ -151,9 +165,9 @@ class Importer:
 
     def _add_shapes(self, name: str, new: dict[str | None, Definition]) -> None:
         stored, current = self._before.by_name.get(name, {}), self._definitions_of(name)
-        if not self._request.may_replace:
-            check_name_is_free(name, stored, new)
-        if current != stored and changes_meaning(current, new):
+        if not self._request.may_replace and self._changes_a_sample(stored, new):
+            raise name_taken(name)
+        if current != stored and self._changes_a_sample(current, new):
             self.warnings.append(f"several of the files have a gate '{name}'; the last is used")
         old, shape = current.get(None), new.get(None)
         if (
@@ -165,14 +179,48 @@ class Importer:
             shared = tuple(channel for channel in shape.channels if channel in old.channels)
             new[None] = replace(shape, channels=shared)
         if shape and self._request.may_replace:
-            current.clear()
+            for key in [key for key in current if key and self._gate_in(key, new)]:
+                del current[key]
         current.update(new)
+
+    def _gate_in(self, key: str, gates: BySample) -> Definition | None:
+        """Return a sample's definition, or else the panel's if the sample is of that panel."""
+        gate, layout = gates.get(key, gates.get(None)), self._layouts[key]
+        if isinstance(gate, StoredShape) and gate.key is None:
+            return gate if holds_for_panel(gate, layout) else None
+        return gate
+
+    def _changes_a_sample(self, old: BySample, new: BySample) -> bool:
+        """Tell whether some sample has both gates, and they select different events."""
+        pairs = ((self._gate_in(key, old), self._gate_in(key, new)) for key in self._layouts)
+        return any(
+            before and after and not select_the_same(before, after) for before, after in pairs
+        )
+
+    def _is_of_another_panel(self, name: str, shape: StoredShape) -> bool:
+        """Tell whether a name belongs to a different gate, for a panel with none of our samples."""
+        old = self._changed.get(name, self._before.by_name.get(name, {})).get(None)
+        if old is None or select_the_same(old, shape):
+            return False
+        return not self._changes_a_sample({None: old}, {None: shape})
 
     def _trees_by_sample(self, gate_file: GateFile) -> dict[str, GateTree]:
         """Return the trees for single samples: those that the file names, or the user selects."""
-        found, absent = match_trees(self._store, gate_file.trees, list(self._samples.values()))
+        found, absent = match_trees(
+            self._store, gate_file.trees, list(self._samples.values()), self.warnings
+        )
         if self._request.for_panel:
             return found
+        if general := _general_gates(gate_file):
+            if absent and not self._are_chosen:
+                self.warnings.append(
+                    f"{listed(absent)}: not in the archive, so its tailored gates are not used"
+                )
+            return (
+                {key: found.get(key, general) for key in self._samples}
+                if self._are_chosen
+                else found
+            )
         if self._are_chosen and (len(gate_file.trees) == 1 or not found):
             template = _template(gate_file.trees)
             return {key: found.get(key, template) for key in self._samples}
@@ -192,8 +240,9 @@ class Importer:
         self, gate_file: GateFile, found: Mapping[str, GateTree]
     ) -> list[StoredShape]:
         """Return the file's gates for every sample that has the same markers on their detectors."""
-        template = _template(found.values() or gate_file.trees)
-        if not found and gate_file.trees[0].sample:  # Its matrix is that of another sample.
+        general = _general_gates(gate_file)
+        template = general or _template(found.values() or gate_file.trees)
+        if not (general or found) and gate_file.trees[0].sample:  # It has another sample's matrix.
             template = replace(template, gates=tuple(map(with_sample_matrix, template.gates)))
         layouts = {
             self._layouts[key]: self._samples[key].sample_id for key in found or self._samples
@@ -221,11 +270,19 @@ class Importer:
             raise InputError(f"{other}; to use it anyway, select samples with --sample or --where")
         return shapes
 
-    def _column_names(self, gate_ids: Iterable[str]) -> dict[str, str]:
-        """Give each gate a name that no marker and no other column has."""
-        wanted = {gate_id: self._request.prefix + gate_id for gate_id in gate_ids}
+    def _column_names(self, shapes: list[StoredShape]) -> dict[str, str]:
+        """Give each gate a name that no marker, other column or other panel's gate has."""
+        wanted = {shape.name: self._request.prefix + shape.name for shape in shapes}
+        for_panel = {shape.name: shape for shape in shapes if shape.key is None}
         in_file = {name.lower() for name in wanted.values()}
         columns: dict[str, str] = {}
+
+        def is_taken(gate_id: str, column: str) -> bool:
+            if not (shape := for_panel.get(gate_id)):
+                return False
+            gate = shape.gate.with_ids(wanted | columns | {gate_id: column})
+            return self._is_of_another_panel(column, replace(shape, gate=gate))
+
         for gate_id, name in wanted.items():
             stem = name if len(name) <= LONGEST else name[len(SUFFIXES[-1]) - LONGEST :]
             choices = (spelled(stem + suffix, self._kinds) for suffix in SUFFIXES)
@@ -235,6 +292,7 @@ class Importer:
                 if (choice.lower() == name.lower() or choice.lower() not in in_file)
                 and choice not in columns.values()
                 and self._is_usable(choice)
+                and not is_taken(gate_id, choice)
             )
             if not (column := next(free, None)):
                 raise InputError(f"'{name}' would be confused with a column; give a --prefix")
@@ -258,7 +316,9 @@ def read_for(path: Path, sample: PreprocessedSample) -> list[Imported]:
         if not is_xml(path):
             return read_labels(path, sample.raw.data_set.n_events)
         gate_file, channels = read_gate_file(path), channels_of(sample)
-        gates = _usable(gate_file.tree_for(sample.raw.data_set), channels, []).gates
+        tree = gate_file.tree_for(sample.raw.data_set).for_sample(channels)
+        _report_skipped(tree, warnings=[])
+        gates = tree.gates
     chunks = [
         GateEngine(channels, linearise(chunk, sample.channels)).masks(gates)
         for chunk in sample.raw.chunks()
@@ -268,6 +328,13 @@ def read_for(path: Path, sample: PreprocessedSample) -> list[Imported]:
         Imported(name, Membership(mask.astype(np.int8)), gate_file.program)
         for name, mask in masks.items()
     ]
+
+
+def _general_gates(gate_file: GateFile) -> GateTree | None:
+    """Return Gating-ML's gates for every file that they were not tailored for, as in Cytobank."""
+    if gate_file.program != "Gating-ML":
+        return None
+    return next((tree for tree in gate_file.trees if tree.sample is None), None)
 
 
 def _template(trees: Iterable[GateTree]) -> GateTree:
@@ -285,11 +352,6 @@ def _template(trees: Iterable[GateTree]) -> GateTree:
             "its samples have different gates, so it is no template; save a workspace of one sample"
         )
     return GateTree(tuple(shared))
-
-
-def _usable(tree: GateTree, channels: SampleChannels, warnings: list[str]) -> GateTree:
-    _report_skipped(tree := tree.for_sample(channels), warnings)
-    return tree
 
 
 def _on_layout(tree: GateTree, layout: SampleLayout) -> GateTree:

@@ -8,7 +8,7 @@ from cytoarchive.formats.gating_ml_writer import write_gating_ml
 from cytoarchive.methods.gates.serialization import to_json
 from cytoarchive.populations.apply import source_of
 from cytoarchive.populations.defining import select_the_same
-from cytoarchive.populations.dependencies import applicable_gates, with_needs
+from cytoarchive.populations.dependencies import applicable_gates, holds_for_panel, with_needs
 from cytoarchive.populations.editing import ANY_GATE
 from cytoarchive.populations.shapes import channels_of
 from cytoarchive.preprocess.archived import load_archived
@@ -126,7 +126,9 @@ def _export_tree(
     for other in sorted(wanted):
         gate = None
         if other in trees[key]:
-            gate = _common(definitions, other) if for_panel else trees[key][other].definition
+            gate = trees[key][other].definition
+            if for_panel and not _is_of_another_panel(definitions, other, states[key]):
+                gate = _common(definitions, other)
         if isinstance(gate, StoredShape):
             shapes.append(gate.gate)
             adjusted = (g for g in definitions.by_name[other].values() if _differs(g, gate))
@@ -162,6 +164,12 @@ def _common(definitions: Definitions, name: str) -> Definition | None:
         return by_sample[None]
     first, *others = by_sample.values()
     return None if any(_differs(first, other) for other in others) else first
+
+
+def _is_of_another_panel(definitions: Definitions, name: str, sample: SampleState) -> bool:
+    """A sample's gate may share its name with a gate for a panel that the sample is not of."""
+    gate = definitions.by_name[name].get(None)
+    return isinstance(gate, StoredShape) and not holds_for_panel(gate, sample.layout)
 
 
 def _differs(first: Definition, second: Definition) -> bool:

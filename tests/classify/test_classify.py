@@ -218,3 +218,17 @@ def test_a_column_that_narrows_the_reference_is_not_learned(lab):
     narrowed = {"reference_where": "age < 30"}
     assert "age" not in train(lab, **narrowed).columns
     assert train(lab, columns=["age"], **narrowed).columns == ["age"]
+
+
+def test_a_classifier_does_not_keep_the_features_of_a_renamed_gate(lab):
+    lab.archive.add([lab.tube(f"s{i}.fcs", level=0.3 * (i % 2)) for i in range(24)])
+    lab.archive.gates.define("bright", "CD19 > 1500")
+    cases = [f"s{i}" for i in range(24)]
+    annotate(lab, pd.DataFrame({"case_id": cases, "diagnosis": ["normal", "AML"] * 12}))
+    assert list(train(lab, columns=["bright*"]).columns) == ["bright_pct"]
+
+    report = lab.archive.gates.rename("bright", "first")
+    assert any("the classifier aml is withdrawn" in warning for warning in report.warnings)
+    assert lab.one("SELECT count(*) FROM case_cohort WHERE aml IN ('AML', 'normal')") == 0
+    lab.archive.gates.rename("first", "bright")
+    assert lab.one("SELECT count(*) FROM case_cohort WHERE aml = diagnosis") >= 22

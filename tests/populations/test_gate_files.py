@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from cytoarchive import InputError
+from cytoarchive.formats.gate_trees import GatedSample
+from cytoarchive.results import PartlyRefused
 from tests.real import DATA, needs_data, rows
 
 pytestmark = needs_data
@@ -104,3 +106,87 @@ def test_add_says_what_a_gate_file_is(lab):
     lab.file("drive/gates.xml", (DATA / "faults" / "g_bound.xml").read_bytes())
     run = lab.run("add", lab.archive.path, lab.drive, "--format", "json")
     assert "it is a Gating-ML file" in run.stdout + run.stderr
+
+
+def test_add_says_what_a_gate_file_is_when_it_is_named(lab):
+    with pytest.raises(PartlyRefused, match="it is a FACSDiva experiment"):
+        lab.archive.add(GATES / "diva" / "PE_2.xml")
+
+
+def gating_ml(lab, detector, minimum):
+    gate = f"""<Gating-ML><RectangleGate id="P1">
+        <dimension min="{minimum}" compensation-ref="uncompensated">
+        <fcs-dimension name="{detector}"/></dimension></RectangleGate></Gating-ML>"""
+    return lab.file(f"{detector}_{minimum}.xml", gate)
+
+
+def gate_counts(lab):
+    query = "SELECT sample_id, population, count FROM populations WHERE population LIKE 'P1%'"
+    return {(sample, name): count for sample, name, count in lab.rows(query)}
+
+
+def test_a_name_that_only_other_samples_have_needs_no_option(lab):
+    line = GATES / "flowkit_line"
+    lab.archive.add([GATES / "diva" / "124500.fcs", GATES / "gatingml2_compliance" / "data1.fcs"])
+    lab.archive.add(line / "data_set_simple_line_100.fcs")
+    lab.archive.gates.import_(gating_ml(lab, "channel_A", -1e9))
+    lab.archive.gates.import_(GATES / "diva" / "PE_2.xml")
+    lab.archive.gates.import_(gating_ml(lab, "FL1-H", -1))
+    expected = {
+        ("data_set_simple_line_100", "P1"): 100,
+        ("124500", "P1"): pytest.approx(17902, rel=0.005),
+        ("data1", "P1_gate"): 13367,
+    }
+    assert gate_counts(lab) == expected
+    lab.archive.gates.export("P5", lab.root / "diva.xml")
+    assert b"channel_A" not in (lab.root / "diva.xml").read_bytes()
+
+    with pytest.raises(InputError, match="there is a gate 'P1_gate' already"):
+        lab.archive.gates.import_(gating_ml(lab, "FL1-H", 1e9))
+    lab.archive.gates.import_(gating_ml(lab, "FL1-H", 1e9), replace=True)
+    lab.archive.gates.import_(gating_ml(lab, "channel_A", 1e9), replace=True)
+    emptied = {("data1", "P1_gate"): 0, ("data_set_simple_line_100", "P1"): 0}
+    assert gate_counts(lab) == expected | emptied
+
+
+def diva_experiment(lab, tubes):
+    """Tubes without gates or counts, and the worksheets T and B with a gate for all events."""
+    gate = """<gates><gate fullname="P1" type="Region_Classifier">
+        <region type="INTERVAL_REGION" xparm="FSC-A"><point x="0"/><point x="262143"/></region>
+        </gate></gates>"""
+    text = "".join(f'<worksheet_template name="{n}">{gate}</worksheet_template>' for n in "TB")
+    for name, (file, marker) in tubes.items():
+        text += f"""<specimen><tube name="{name}"><data_filename>{file}</data_filename>
+            <labels><fl name="PE"><label>{marker}</label></fl></labels></tube></specimen>"""
+    return lab.file("experiment.xml", f"<bdfacs><experiment>{text}</experiment></bdfacs>")
+
+
+def test_a_diva_tube_gets_only_the_worksheet_of_its_panel(lab):
+    lab.archive.add([lab.tube(name, i) for i, name in enumerate(["t.fcs", "b.fcs", "x.fcs"])])
+    tubes = {"T_001": ("t.fcs", "CD3"), "B": ("b.fcs", "CD19"), "X": ("x.fcs", "CD33")}
+    report = lab.archive.gates.import_(diva_experiment(lab, tubes))
+    query = "SELECT sample_id, population FROM populations WHERE source = 'FACSDiva'"
+    assert sorted(lab.rows(query)) == [("b", "B/P1"), ("t", "T/P1")]
+    assert any(w.startswith("x: ") and "no global worksheet" in w for w in report.warnings)
+    assert any("matched by file name" in warning for warning in report.warnings)
+
+
+def test_a_file_of_the_same_name_from_another_specimen_is_not_the_gated_one():
+    gated = GatedSample(("Tube_001.fcs",), n_events=10000, keywords={"$SRC": "Smith"})
+    assert gated.is_same_acquisition({"$SRC": "Jones"}, 10000) is False
+    assert gated.is_same_acquisition({"$SRC": "Smith"}, 10000) is None
+
+
+@pytest.mark.parametrize("samples", [None, ["a", "b"]])
+def test_a_tailored_gate_holds_for_its_file_and_the_general_one_for_others(lab, samples):
+    def gate(gate_id, minimum, file=""):
+        return f"""<RectangleGate id="{gate_id}"><custom_info><cytobank><name>P1</name>
+            <gate_id>1</gate_id><fcs_file_filename>{file}</fcs_file_filename></cytobank>
+            </custom_info><dimension min="{minimum}" compensation-ref="uncompensated">
+            <fcs-dimension name="FITC-A"/></dimension></RectangleGate>"""
+
+    lab.archive.add([lab.tube("a.fcs"), lab.tube("b.fcs")])
+    gates = gate("all", 0) + gate("a", 1e9, "a.fcs") + gate("c", 1e9, "c.fcs")
+    path = lab.file("gates.xml", f"<Gating-ML>{gates}</Gating-ML>")
+    lab.archive.gates.import_(path, samples=samples)
+    assert gate_counts(lab) == {("a", "P1"): 0, ("b", "P1"): 400}
