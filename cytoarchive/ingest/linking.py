@@ -113,7 +113,10 @@ class RowLinker:
         archive = self._archive
         # Where there are samples, an id that is none of them is a mistake, and not a new case.
         has_samples = archive.samples or self._names_files or self.removed.with_patient
-        if has_samples and row.sample_id and row.sample_id not in archive.cases:
+        is_unknown = row.sample_id and row.sample_id not in archive.cases
+        if is_unknown and self._options.unattended:
+            raise InputError(f"waiting for {row.sample_id}")
+        if is_unknown and has_samples:
             raise InputError(
                 f"there is no sample '{row.sample_id}'; correct the sample_id, or `add` the sample "
                 "first"

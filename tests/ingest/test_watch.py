@@ -47,6 +47,13 @@ def test_a_sheet_waits_for_its_own_file(lab, start):
     assert lab.rows("SELECT diagnosis FROM cohort ORDER BY sample_id") == [(None,), ("AML",)]
 
 
+def test_the_first_sheet_of_an_archive_waits_for_its_sample(lab, watcher):
+    lab.file("drive/cases.csv", "sample_id,case_id\nA01,C1\n")
+    assert watcher.take() == {"cases.csv": "row 2: waiting for A01"}
+    lab.tube("A01.fcs")
+    assert watcher.take() == {} and lab.rows("SELECT case_id FROM cohort") == [("C1",)]
+
+
 def test_a_restart_or_tidying_undoes_no_correction_and_no_removal(lab, start):
     lab.tube("a.fcs"), lab.tube("b.fcs")
     lab.file("drive/cases.csv", "file,diagnosis\na.fcs,AML\nb.fcs,AML\nc.fcs,CLL\n")
