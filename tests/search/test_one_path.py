@@ -72,9 +72,10 @@ def test_a_new_file_gives_the_same_distances_once_it_is_added(lab, monkeypatch):
     monkeypatch.setattr(fitting, "LANDMARKS", 4)  # A smaller index would be fitted again.
     lab.archive.add([lab.tube(f"s{n}.fcs", n / 10) for n in range(6)])
     new = lab.tube("new.fcs", 0.25)
-    before = lab.archive.lookup(new)
+    # The reasons use the panel's thresholds, which the new sample moves.
+    before = lab.archive.lookup(new, reasons=False)
     lab.archive.add(new)
-    assert others(before)[0] == others(lab.archive.similar("new"))[0]
+    assert others(before)[0] == others(lab.archive.similar("new", reasons=False))[0]
 
 
 @needs_data
