@@ -24,7 +24,10 @@ export function gateTool({ sample, plots, parent, showParent, onSaved }) {
   const status = h("div");
   const listGates = async () => {
     const drawn = (await get("gates")).filter((gate) => gate.source === "drawn" && gate.kind === "polygon");
-    fill(drawnGates, [NEW_GATE, ...drawn.map((gate) => gate.name)].map((text) => h("option", { value: text }, text)));
+    fill(
+      drawnGates,
+      [NEW_GATE, ...drawn.map((gate) => gate.name)].map((text) => h("option", { value: text }, text)),
+    );
   };
   const showChosenGate = async () => {
     for (const plot of plots) plot.clearGate();

@@ -77,7 +77,7 @@ export class Plot {
   showGate(channels, corners) {
     const axes = channels.map((name) => axisOf(this.dots, name));
     if (!axes.every(Boolean)) return false;
-    axes.forEach((axis, i) => (this.axisMenus[i].value = axis.name));
+    for (const [i, axis] of axes.entries()) this.axisMenus[i].value = axis.name;
     this.corners = corners;
     this.draw();
     return true;
