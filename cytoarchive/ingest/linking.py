@@ -50,6 +50,8 @@ class RowLinker:
         for match in matches:
             row = match.row
             try:
+                if match.is_removed and not match.is_known and self._has_new_case(row):
+                    raise InputError(f"waiting for {row.name}")  # The removed file is not its own.
                 if match.is_removed or self._is_left_out(match):
                     cause = "it is about a sample, case or patient that was removed"
                     plan.problems.append(self.rows.outcome(row, "skipped", cause))
@@ -165,6 +167,12 @@ class RowLinker:
 
     def stated_case(self, link: Link) -> KnownCase:
         return KnownCase(link.row.patient_id, self.checks.diagnosis(link))
+
+    def _has_new_case(self, row: SheetRow) -> bool:
+        is_known = row.case_id in self._archive.cases or self.removed.was_removed(
+            "case", row.case_id
+        )
+        return bool(row.case_id) and not is_known and not self._is_erased(row)
 
     def _is_erased(self, row: SheetRow) -> bool:
         if self._options.restore_erased:

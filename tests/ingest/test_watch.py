@@ -54,6 +54,19 @@ def test_the_first_sheet_of_an_archive_waits_for_its_sample(lab, watcher):
     assert watcher.take() == {} and lab.rows("SELECT case_id FROM cohort") == [("C1",)]
 
 
+def test_a_row_waits_while_its_name_is_that_of_an_erased_file(lab, watcher):
+    text = "file,case_id,patient_id\nt.fcs,C1,P1\n"
+    lab.tube("t.fcs"), lab.file("drive/cases.csv", text)
+    watcher.take()
+    lab.archive.remove(patients="P1")
+    lab.file("drive/cases.csv", text + "t.fcs,C2,P2\n")
+    assert watcher.take() == {"cases.csv": "row 3: waiting for t.fcs"}
+    lab.tube("t.fcs", n=500)
+    assert watcher.take() == {} and lab.rows("SELECT case_id, n_events FROM cohort") == [
+        ("C2", 500)
+    ]
+
+
 def test_a_restart_or_tidying_undoes_no_correction_and_no_removal(lab, start):
     lab.tube("a.fcs"), lab.tube("b.fcs")
     lab.file("drive/cases.csv", "file,diagnosis\na.fcs,AML\nb.fcs,AML\nc.fcs,CLL\n")
