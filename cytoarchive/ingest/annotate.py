@@ -26,7 +26,7 @@ def annotate(
     progress: Progress,
     find_files: FindFiles = lambda db, rows: files_beside(db, rows, rows.all),
 ) -> Report:
-    """`find_files` gives the files that came with the rows."""
+    """Apply the sheet in one transaction. `find_files` gives the files that came with the rows."""
     with store.writing() as change:
         with store.reading() as db:
             rows, identities = SheetRows.load(db, store.folder, sheet), Identities.load(db)

@@ -27,7 +27,10 @@ def save(
     progress: Progress,
     added: Sequence[DerivedSample] = (),
 ) -> Report:
-    """Return the warnings and the overwritten values. No sample changes its patient unasked."""
+    """Run `write` in a transaction, and return the warnings and the overwritten values.
+
+    Without `options.reassign`, nothing is stored if a sample would change its patient.
+    """
     overwritten = []
 
     def checked_write(db: Db) -> list[str]:
